@@ -1,0 +1,1 @@
+"""The public functions. Any spec becomes the core's form here, once."""

@@ -1,0 +1,132 @@
+"""Specs: every way to write a slice, turned into a sequence of ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias, overload
+
+from stridecut.core.index import AXIS_SIZE, from_python, refuse_advanced
+from stridecut.dialects.common.op import Op
+from stridecut.dialects.numpy import BasicIndex
+from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
+from stridecut.symbolic import as_int, substitute
+
+Spec: TypeAlias = Any
+"""A Python basic index, its text, an op, an op's `repr` or JSON form, or a chain."""
+
+MAX_CHAIN = 100_000
+
+
+class Chain:
+    """Slices applied in order. Iterating gives its ops, and the empty chain is the identity."""
+
+    __slots__ = ("_hash", "ops")
+
+    def __init__(self, ops: Iterable[Op] = ()) -> None:
+        self.ops = tuple(ops)
+        self._hash: int | None = None
+        if len(self.ops) > MAX_CHAIN:
+            raise LimitError(
+                f"a chain of {len(self.ops):,} slices is past the limit of {MAX_CHAIN:,}"
+            )
+
+    def __iter__(self) -> Iterator[Op]:
+        return iter(self.ops)
+
+    def __len__(self) -> int:
+        return len(self.ops)
+
+    @overload
+    def __getitem__(self, position: int) -> Op: ...
+    @overload
+    def __getitem__(self, position: slice) -> Chain: ...
+    def __getitem__(self, position: int | slice) -> Op | Chain:
+        return Chain(self.ops[position]) if isinstance(position, slice) else self.ops[position]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Chain) and self.ops == other.ops
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(self.ops)
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chain, (self.ops,)
+
+    def __repr__(self) -> str:
+        return f"chain({', '.join(map(repr, self.ops))})"
+
+
+def op(name: str, /, **attrs: Any) -> Op:
+    """Return an immutable op. Raises `InvalidSliceError` for a wrong name, key or type.
+
+    The framework's own refusals are raised when the op is used.
+
+    >>> op("onnx.Slice", starts=[1], ends=["n - 1"]).attrs
+    {'starts': [1], 'ends': ['n - 1']}
+    """
+    from stridecut.dialects.common.registry import build_op
+
+    return build_op(name, attrs)
+
+
+def chain(*specs: Spec) -> Chain:
+    """Return the specs as one, applied in order. Nested chains are flattened.
+
+    >>> len(chain("[1:][::2]", slice(None, -1)))
+    3
+    """
+    return Chain([op for spec in specs for op in ops_of(spec)])
+
+
+def ops_of(spec: Spec) -> tuple[Op, ...]:
+    """Return any spec's ops."""
+    if type(spec) is not tuple:
+        if isinstance(spec, str):
+            return _ops_of_text(spec)
+        if isinstance(spec, Op):
+            return (spec,)
+        if isinstance(spec, Chain):
+            return spec.ops
+        if isinstance(spec, Mapping):
+            from stridecut.api.spec_text import op_of_record
+
+            return (op_of_record(spec),)
+        if isinstance(spec, list) and any(
+            isinstance(item, Op | str | slice | tuple) for item in spec
+        ):
+            raise InvalidSliceError(
+                "a list is advanced indexing, not a spec; use a tuple for one entry per axis, "
+                "or chain(*specs) to apply several in order"
+            )
+        if isinstance(spec, list):
+            raise refuse_advanced("an index of type list")
+    return (BasicIndex.of(from_python(spec)),)
+
+
+@lru_cache(maxsize=1024)
+def _ops_of_text(text: str) -> tuple[Op, ...]:
+    from stridecut.api.spec_text import parse_spec
+
+    return Chain(parse_spec(text)).ops
+
+
+def free_symbols(ops: Iterable[Op]) -> frozenset[str]:
+    return frozenset().union(*[op.symbols for op in ops]) - {AXIS_SIZE.name}
+
+
+def bind(spec: Spec, /, **values: Any) -> Op | Chain:
+    """Return the spec with values for its symbols. Names that it does not use are ignored.
+
+    A chain stays a chain, and anything else becomes an op.
+
+    >>> bind("[:, past:past+seq]", past=3, seq=2)
+    numpy(index='[:, 3:5]')
+    """
+    if AXIS_SIZE.name in values:
+        raise SliceError(f"{quoted(AXIS_SIZE.name)} is the size of each axis, and cannot be bound")
+    numbers = {name: as_int(value, name) for name, value in values.items()}
+    bound = [op.map_bounds(lambda expr: substitute(expr, numbers)) for op in ops_of(spec)]
+    return bound[0] if len(bound) == 1 and not isinstance(spec, Chain) else Chain(bound)

@@ -1,0 +1,79 @@
+"""Specs as text: an index, an op's or a chain's `repr`, or their JSON."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from stridecut.core.text import parse_indices, parse_source, read_bound
+from stridecut.dialects.common.op import Op
+from stridecut.dialects.common.registry import build_op
+from stridecut.dialects.numpy import BasicIndex
+from stridecut.errors import InvalidSliceError, quoted
+from stridecut.symbolic.parsing import clean, dotted_name, source_of
+
+_CALL = re.compile(r"(?!(?:slice|min|max|abs) ?\()[^\W\d][\w.]* ?\(.*\);?$")
+_JSON = re.compile(r"\[? ?\{|\[ ?\]$")
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+def parse_spec(text: str) -> list[Op]:
+    source = clean(text)
+    if _JSON.match(source):
+        try:
+            records = json.loads(source)
+        except ValueError as error:
+            raise InvalidSliceError(f"cannot read {quoted(text)} as JSON: {error}") from None
+        if isinstance(records, dict):
+            records = records.get("ops", [records])
+        return [
+            op_of_record(record) for record in (records if isinstance(records, list) else [records])
+        ]
+    if _CALL.match(source):
+        return _ops_of_call(parse_source(source.removesuffix(";"), text, "an op"))
+    return [BasicIndex.of(index) for index in parse_indices(source)]
+
+
+def op_of_record(record: object) -> Op:
+    """Read `{"op": name, "attrs": {...}}`."""
+    if isinstance(record, Mapping) and isinstance(record.get("attrs"), Mapping):
+        return build_op(record.get("op", record.get("name")), record["attrs"])
+    raise InvalidSliceError(
+        f'an op is written {{"op": ..., "attrs": {{...}}}}, not {quoted(record)}'
+    )
+
+
+def _ops_of_call(node: ast.expr) -> list[Op]:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return parse_spec(node.value)
+    if not isinstance(node, ast.Call):
+        raise InvalidSliceError(
+            f"{source_of(node)} is not an op, such as onnx.Slice(starts=[1], ends=[4])"
+        )
+    name: object = dotted_name(node.func).removeprefix("sc.").removeprefix("stridecut.")
+    positional = node.args
+    if name == "chain" and not node.keywords:
+        return [op for part in positional for op in _ops_of_call(part)]
+    if name == "op" and positional:
+        name, positional = _value(positional[0]), positional[1:]
+    if name in ("np.array", "np.asarray", "numpy.array", "array", "torch.tensor", "range"):
+        return [BasicIndex.of(index) for index in parse_indices(ast.unparse(node))]
+    attrs = {str(keyword.arg): _value(keyword.value) for keyword in node.keywords}
+    if positional or len(attrs) < len(node.keywords):
+        raise InvalidSliceError(
+            f"{source_of(node)}: give each attribute once, by name, as in starts=[1]"
+        )
+    return [build_op(name, attrs)]
+
+
+def _value(node: ast.expr) -> Any:
+    if isinstance(node, ast.List | ast.Tuple):
+        return [_value(item) for item in node.elts]
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name) and node.id in _WORDS:
+        return _WORDS[node.id]
+    return read_bound(node)

@@ -1,0 +1,1 @@
+"""The array functions, with one adapter per array library."""

@@ -1,0 +1,1 @@
+"""Index, Selection and Layout: the three forms that every slice passes through."""

@@ -1,0 +1,188 @@
+"""Index: a slice as written, free of any shape, with NumPy's meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
+
+from stridecut.errors import InvalidSliceError, LimitError, quoted
+from stridecut.symbolic import Expr, Symbol, as_int
+
+MAX_RANK = 1_024
+"""The most axes in a shape, and the most entries in an index or attribute list."""
+
+
+class Unknown(Enum):
+    """The type of `UNKNOWN`, a value that is known only at run time."""
+
+    UNKNOWN = "?"
+
+    def __repr__(self) -> str:
+        return "?"
+
+    __str__ = __repr__
+
+
+UNKNOWN = Unknown.UNKNOWN
+
+AXIS_SIZE = Symbol("axis_size")
+"""Inside a bound, the size of the axis that the bound applies to."""
+
+Bound: TypeAlias = "int | Expr | Unknown"
+
+
+class Range(NamedTuple):
+    """`start:stop:step` as written. `None` is an absent bound."""
+
+    start: Bound | None = None
+    stop: Bound | None = None
+    step: Bound = 1
+
+
+WHOLE = Range()
+
+Entry: TypeAlias = "Range | Bound | None | EllipsisType"
+"""A range, a single pick, a new axis (`None`) or the ellipsis."""
+Index: TypeAlias = "tuple[Entry, ...]"
+
+
+class Reach(NamedTuple):
+    """How many axes a slice names from the front and from the back.
+
+    At any rank of `front + back` or more, the axes between pass through untouched.
+    `exact` means that the rank must be `front`.
+    """
+
+    front: int
+    back: int = 0
+    exact: bool = False
+
+
+def as_bound(value: object, role: str) -> Bound:
+    """Accept an integer, an expression, its text, or `"?"`. Errors speak of `role`."""
+    if type(value) is int and value.bit_length() <= 64:
+        return value
+    if value is UNKNOWN or (isinstance(value, str) and value.strip() == "?"):
+        return UNKNOWN
+    return as_int(value, role)
+
+
+def refuse_advanced(what: str) -> InvalidSliceError:
+    return InvalidSliceError(
+        f"{what} is advanced indexing, which is not a strided slice; "
+        "use integers, ranges, None and '...'"
+    )
+
+
+def _slice_bound(value: object, role: str) -> Bound:
+    return int(value) if isinstance(value, bool) else as_bound(value, role)  # as Python reads it
+
+
+def _entry(item: object) -> Entry:
+    if isinstance(item, slice):
+        start, stop, step = item.start, item.stop, item.step
+        return Range(
+            None if start is None else _slice_bound(start, "a start"),
+            None if stop is None else _slice_bound(stop, "a stop"),
+            1 if step is None else _slice_bound(step, "a step"),
+        )
+    if isinstance(item, bool) or "bool" in str(getattr(item, "dtype", "")):
+        raise refuse_advanced("a boolean index")
+    if isinstance(item, list | tuple | range) or getattr(item, "ndim", 0):
+        raise refuse_advanced(f"an index of type {type(item).__name__}")
+    return as_bound(item, "an index")
+
+
+def from_python(spec: object) -> Index:
+    """Read what Python passes to `__getitem__`.
+
+    >>> format_index(from_python((slice(1, -1), ..., None)))
+    '[1:-1, ..., None]'
+    """
+    new = tuple.__new__  # several times quicker than calling Range
+    entries: list[Entry] = []
+    for item in spec if isinstance(spec, tuple) else (spec,):
+        if type(item) is slice:
+            start, stop, step = item.start, item.stop, item.step
+            if step is None:
+                step = 1
+            if (
+                type(step) is int
+                and (start is None or type(start) is int)
+                and (stop is None or type(stop) is int)
+            ):
+                entries.append(new(Range, (start, stop, step)))
+                continue
+        elif type(item) is int or item is None or item is Ellipsis:
+            entries.append(item)
+            continue
+        entries.append(_entry(item))
+    if len(entries) > MAX_RANK:
+        raise LimitError(f"an index of {len(entries):,} entries is past the limit of {MAX_RANK:,}")
+    return tuple(entries)
+
+
+def to_python(index: Index) -> tuple[object, ...]:
+    """Return an index with integer bounds in the form that `__getitem__` takes."""
+    return tuple([slice(*entry) if type(entry) is Range else entry for entry in index])
+
+
+def validate(index: Index) -> None:
+    """Refuse what is wrong at every shape."""
+    if index.count(...) > 1:
+        raise InvalidSliceError(f"{quoted(format_index(index))} has more than one ellipsis ('...')")
+    for position, entry in enumerate(index):
+        if type(entry) is Range and entry.step == 0:
+            raise InvalidSliceError(f"entry {position} has step 0; a step must not be zero")
+
+
+def reach(index: Index) -> Reach:
+    named = [entry for entry in index if entry is not None]
+    front = named.index(...) if ... in named else len(named)
+    return Reach(front, max(len(named) - front - 1, 0))
+
+
+def expand(index: Index, rank: int) -> Index:
+    """Return the index with an entry for each of `rank` axes, and no ellipsis."""
+    spare, gap = rank, -1
+    for position, entry in enumerate(index):
+        if entry is Ellipsis:
+            if gap >= 0:
+                validate(index)
+            gap = position
+        elif entry is not None:
+            spare -= 1
+    if spare < 0:
+        raise InvalidSliceError(
+            f"too many indices: {quoted(format_index(index))} names {rank - spare} axes, "
+            f"but the input has {rank}"
+        )
+    if gap < 0:
+        return index + (WHOLE,) * spare
+    return index[:gap] + (WHOLE,) * spare + index[gap + 1 :]
+
+
+def map_bounds(index: Index, change: Callable[[Bound], Bound]) -> Index:
+    """Return the index with `change` applied to every bound, step and pick."""
+
+    def mapped(entry: Entry) -> Entry:
+        if isinstance(entry, Range):
+            start, stop = (None if bound is None else change(bound) for bound in entry[:2])
+            return Range(start, stop, change(entry.step))
+        return entry if entry is None or isinstance(entry, EllipsisType) else change(entry)
+
+    return tuple(map(mapped, index))
+
+
+def format_entry(entry: Entry) -> str:
+    if isinstance(entry, Range):
+        parts = entry[:2] if entry.step == 1 else entry
+        return ":".join("" if part is None else str(part) for part in parts)
+    return "..." if entry is Ellipsis else str(entry)
+
+
+def format_index(index: Index) -> str:
+    """Return the Python spelling, in brackets."""
+    return f"[{', '.join(map(format_entry, index)) or '...'}]"

@@ -1,0 +1,1 @@
+"""One module per framework, holding that framework's quirks. `common` has what they share."""

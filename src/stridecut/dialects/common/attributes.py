@@ -1,0 +1,83 @@
+"""The kinds of attribute that ops have. An op's field annotations name these kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Unknown, as_bound
+from stridecut.errors import InvalidSliceError, LimitError, quoted
+from stridecut.symbolic import Expr
+
+Bounds: TypeAlias = "Sequence[Bound]"
+"""Integers, expressions or `UNKNOWN`s. The list as a whole may be `UNKNOWN` too."""
+Axes: TypeAlias = "Sequence[int]"
+"""Integers. If they, or the whole list, are `UNKNOWN`, the op is opaque."""
+Ints: TypeAlias = "Sequence[int]"
+
+Reader = Callable[[Any, str], Any]
+
+
+def read_int(value: object, role: str) -> int:
+    number = as_bound(value, role)
+    if not isinstance(number, int):
+        raise InvalidSliceError(f"{role} must be an integer, not {quoted(value)}")
+    return number
+
+
+def read_flag(value: Any, role: str) -> bool:
+    if getattr(value, "ndim", 0) or isinstance(value, str | float) or value not in (0, 1):
+        raise InvalidSliceError(f"{role} must be true or false, not {quoted(value)}")
+    return bool(value)
+
+
+def _is_unknown(value: object) -> bool:
+    return value is UNKNOWN or (isinstance(value, str) and value.strip() == "?")
+
+
+def list_of(read: Reader) -> Reader:
+    """Return the reader for a list whose items `read` takes."""
+
+    def read_list(value: Any, role: str) -> tuple[Any, ...]:
+        if type(value) not in (list, tuple):
+            if (
+                isinstance(value, str | bytes | Mapping | set)
+                or not isinstance(value, Iterable)
+                or not hasattr(value, "__len__")
+                or getattr(value, "ndim", 1) == 0
+            ):
+                raise InvalidSliceError(f"{role} must be a list, not {quoted(value)}")
+        if len(value) > MAX_RANK:
+            raise LimitError(f"{role} has {len(value):,} entries; the limit is {MAX_RANK:,}")
+        if plain_ints_pass and all([type(v) is int and v.bit_length() <= 64 for v in value]):
+            return tuple(value)
+        return tuple([read(item, f"{role}[{i}]") for i, item in enumerate(value)])
+
+    plain_ints_pass = read in (as_bound, read_int)
+    return read_list
+
+
+def _or_unknown(read: Reader) -> Reader:
+    return lambda value, role: UNKNOWN if _is_unknown(value) else read(value, role)
+
+
+READERS: dict[str, Reader] = {
+    "int": read_int,
+    "bool": read_flag,
+    "Bound": as_bound,
+    "Bounds": _or_unknown(list_of(as_bound)),
+    "Axes": _or_unknown(list_of(_or_unknown(read_int))),
+    "Ints": list_of(read_int),
+}
+"""Readers by annotation. A field with any other annotation gives `metadata={"read": ...}`."""
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any], container: type = tuple) -> Any:
+    """Apply `change` to everything in an attribute that is not a list."""
+    if isinstance(value, tuple):
+        return container([map_leaves(item, change, container) for item in value])
+    return change(value)
+
+
+def to_json(value: object) -> Any:
+    return map_leaves(value, lambda v: str(v) if isinstance(v, Expr | Unknown) else v, list)

@@ -1,0 +1,184 @@
+"""The base of every op: an immutable value that can say which elements it takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence, Sized
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+from stridecut.core.index import UNKNOWN, Bound, Index, Reach
+from stridecut.core.scope import Indeterminate, Scope, Shape
+from stridecut.dialects.common.attributes import READERS, Reader, map_leaves, to_json
+from stridecut.errors import InvalidSliceError
+from stridecut.symbolic import INT64_MAX, Bool, Expr, symbols_of
+
+
+class Hazard(NamedTuple):
+    """Where `when` holds, the op has one answer on its runtime, but another reader differs."""
+
+    when: Bool
+    message: str
+
+
+OP_CLASSES: dict[str, type[Op]] = {}
+
+
+@dataclass_transform(frozen_default=True)
+class Op:
+    """A slice in one framework's spelling.
+
+    A subclass names itself, `class Slice(Op, name="tf.Slice")`, and declares its attributes
+    as annotated fields. Building one checks types only; using it checks the rest.
+    """
+
+    name: ClassVar[str]
+    size_limit: ClassVar[int] = INT64_MAX
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        dataclass(frozen=True, repr=False, eq=False)(cls)
+        if name is not None:
+            cls.name = name
+            OP_CLASSES[name] = cls
+
+    def __post_init__(self) -> None:
+        values = self.__dict__
+        for key, role, read, optional in _schema(type(self)):
+            if not (optional and values[key] is None):
+                values[key] = read(values[key], role)
+
+    @property
+    def _values(self) -> dict[str, Any]:
+        return {entry[0]: getattr(self, entry[0]) for entry in _schema(type(self))}
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The attributes, ready for JSON. An absent optional list is left out."""
+        return {
+            key: to_json(value)
+            for key, value in self._values.items()
+            if value is not None or key in _optional_scalars(type(self))
+        }
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        return (self.name, *self._values.values())
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self._key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and self._key == other._key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self._values.values())
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.attrs.items())})"
+
+    def map_bounds(self, change: Callable[[Expr], Bound]) -> Self:
+        """Return the op with `change` applied to each expression in it."""
+        mapped = {
+            key: map_leaves(value, lambda v: change(v) if isinstance(v, Expr) else v)
+            for key, value in self._values.items()
+        }
+        return replace(self, **mapped)  # type: ignore[type-var]
+
+    @cached_property
+    def _leaves(self) -> list[object]:
+        found: list[object] = []
+        map_leaves(tuple(self._values.values()), found.append)
+        return found
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        """The names in its bounds, `axis_size` included."""
+        return frozenset().union(*map(symbols_of, self._leaves))
+
+    @property
+    def has_unknowns(self) -> bool:
+        return any(leaf is UNKNOWN for leaf in self._leaves)
+
+    # What a dialect implements.
+
+    def validate(self) -> None:
+        """Refuse what the framework refuses at every shape."""
+
+    def reach(self) -> Reach:
+        """Say which axes the op names, so that it can be read when the rank is unknown."""
+        raise NotImplementedError
+
+    def read(self, shape: Shape, scope: Scope) -> Index:
+        """Return the NumPy index that takes the same elements from this shape.
+
+        `validate` has passed. Refusals and faults go through `scope.require` and
+        `scope.require_defined`, so that one rule serves integer and symbolic sizes.
+        """
+        raise NotImplementedError
+
+    def hazards(self, shape: Shape, scope: Scope) -> Iterator[Hazard]:
+        """Yield the hazards on a shape that `read` has accepted in this scope."""
+        return iter(())
+
+    # Help for dialects.
+
+    def invalid(self, reason: str) -> InvalidSliceError:
+        return InvalidSliceError(f"{self.name}: {reason}")
+
+    def common_length(self, *keys: str) -> int | None:
+        """Return the length that these lists share, or `None` if none has a known length."""
+        lengths = {key: len(v) for key in keys if isinstance(v := getattr(self, key), Sized)}
+        if len(set(lengths.values())) > 1:
+            found = ", ".join(f"{key} has {length}" for key, length in lengths.items())
+            raise self.invalid(f"the lists must have the same length, but {found}")
+        return next(iter(lengths.values()), None)
+
+    def distinct_axes(self, axes: Sequence[int], rank: int, key: str = "axes") -> list[int]:
+        """Return the axes counted from the front, refusing any out of range or repeated."""
+        if is_opaque(axes):
+            raise Indeterminate(rank, f"{self.name}: {key} is known only at run time")
+        for axis in axes:
+            if not -rank <= axis < rank:
+                raise self.invalid(f"{key} has {axis}, but rank {rank} allows [{-rank}, {rank})")
+        wrapped = [axis % rank for axis in axes]
+        if len(set(wrapped)) < len(wrapped):
+            raise self.invalid(f"{key} {list(axes)} names an axis twice; each may appear once")
+        return wrapped
+
+
+def is_opaque(values: Any) -> bool:
+    """Whether a list, or any item of it, is known only at run time."""
+    return values is UNKNOWN or UNKNOWN in values
+
+
+def items(values: Any, length: int, default: Bound = 1) -> Sequence[Bound]:
+    """Return a list attribute's items, where it may be absent or `UNKNOWN` as a whole."""
+    if values is None or values is UNKNOWN:
+        return (default if values is None else UNKNOWN,) * length
+    return values  # type: ignore[no-any-return]
+
+
+def axes_reach(axes: Any) -> Reach:
+    """The reach of an op that lists its axes."""
+    known = [] if axes is UNKNOWN else [axis for axis in axes if axis is not UNKNOWN]
+    return Reach(max([-1, *known]) + 1, -min([0, *known]))
+
+
+@cache
+def _schema(cls: Any) -> tuple[tuple[str, str, Reader, bool], ...]:
+    """Return each attribute's key, name in messages, reader, and whether it may be absent."""
+    schema = []
+    for field in fields(cls):
+        kind, _, optional = str(field.type).partition(" | ")
+        read = field.metadata.get("read") or READERS[kind]
+        schema.append((field.name, f"{cls.name}: {field.name}", read, bool(optional)))
+    return tuple(schema)
+
+
+@cache
+def _optional_scalars(cls: Any) -> frozenset[str]:
+    return frozenset(field.name for field in fields(cls) if field.type == "Bound | None")

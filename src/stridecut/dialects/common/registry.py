@@ -1,0 +1,57 @@
+"""Finding ops by name. A framework's module is imported when one of its ops is first used."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import stridecut.dialects
+from stridecut.dialects.common.op import OP_CLASSES, Op
+from stridecut.errors import InvalidSliceError, unknown_name
+
+
+@cache
+def framework_names() -> tuple[str, ...]:
+    from pkgutil import iter_modules
+
+    return tuple(m.name for m in iter_modules(stridecut.dialects.__path__) if not m.ispkg)
+
+
+def framework(name: str) -> ModuleType:
+    return import_module(f"stridecut.dialects.{name}")
+
+
+def op_class(name: object) -> type[Op]:
+    """Return the class for a name such as `"onnx.Slice"`, or suggest the nearest name."""
+    key = name.strip() if isinstance(name, str) else ""
+    if key not in OP_CLASSES:
+        prefix = key.partition(".")[0] if "." in key else "numpy"
+        if prefix in framework_names():
+            framework(prefix)
+    if key not in OP_CLASSES:
+        for module in framework_names():
+            framework(module)
+        raise InvalidSliceError(unknown_name("op", name, sorted(OP_CLASSES)))
+    return OP_CLASSES[key]
+
+
+@cache
+def _keys(cls: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return all attribute keys, and the required ones."""
+    listed = fields(cls)
+    return tuple(f.name for f in listed), tuple(f.name for f in listed if f.default is MISSING)
+
+
+def build_op(name: object, attrs: Mapping[str, Any]) -> Op:
+    cls = op_class(name)
+    keys, required = _keys(cls)
+    for key in attrs:
+        if key not in keys:
+            raise InvalidSliceError(f"{cls.name}: {unknown_name('attribute', key, keys)}")
+    if missing := [key for key in required if key not in attrs]:
+        raise InvalidSliceError(f"{cls.name} needs {', '.join(missing)}")
+    return cls(**attrs)

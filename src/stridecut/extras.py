@@ -1,0 +1,19 @@
+"""Loading optional dependencies."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from stridecut.errors import SliceError
+
+
+def require(module: str, extra: str) -> Any:
+    """Import a module, or raise `SliceError` with the command that installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SliceError(
+            f"this needs {module} ({error}); install it from the stridecut folder with: "
+            f'pip install ".[{extra}]"'
+        ) from None

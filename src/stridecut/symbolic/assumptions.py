@@ -1,0 +1,76 @@
+"""Turning `assume=[...]` into facts."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TypeAlias
+
+from stridecut.errors import LimitError, SliceError, quoted
+from stridecut.symbolic.budget import Undecided
+from stridecut.symbolic.conditions import Bool, Condition
+from stridecut.symbolic.facts import INT64_MAX, Facts
+from stridecut.symbolic.parsing import clean, dotted_name, read_condition, syntax_tree
+
+Assumptions: TypeAlias = "str | Iterable[str | Bool] | None"
+
+MAX_ASSUMPTIONS = 1_000
+
+
+def read_assumptions(assume: Assumptions = (), limit: int = INT64_MAX) -> Facts:
+    """Return the facts that the assumptions state, for symbols of at most `limit`.
+
+    Raises `SliceError` if they contradict each other.
+
+    >>> read_assumptions(["h % 2 == 0", "signed(k)"]).relations
+    (h % 2 == 0,)
+    """
+    if not isinstance(assume, Condition) and not assume:
+        return _facts((), limit)
+    listed = (
+        tuple(assume) if isinstance(assume, Iterable) and not isinstance(assume, str) else (assume,)
+    )
+    for item in listed:
+        if not isinstance(item, str | Condition | bool):
+            raise SliceError(f"an assumption is text such as 'n >= 4', not {quoted(item)}")
+    return _facts(listed, limit)
+
+
+@lru_cache(maxsize=256)
+def _facts(assumptions: tuple[str | Bool, ...], limit: int) -> Facts:
+    signed: list[str] = []
+    conditions: list[tuple[str | Bool, Bool]] = []
+    for item in assumptions:
+        if not isinstance(item, str):
+            conditions.append((str(item), item))
+        elif text := clean(item):
+            tree = syntax_tree(text, item, "an assumption (equality is written ==)")
+            for part in tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree]:
+                if names := _signed_names(part):
+                    signed += names
+                else:
+                    conditions.append((text, read_condition(part)))
+    if len(conditions) > MAX_ASSUMPTIONS:
+        raise LimitError(f"there are more assumptions than the limit of {MAX_ASSUMPTIONS:,}")
+    facts = Facts(limit).signed(signed)
+    for position, (shown, condition) in enumerate(conditions):
+        try:
+            contradicts = facts.example(condition) is None
+        except Undecided:
+            contradicts = False
+        if contradicts:
+            earlier = "the assumptions before it, or " if position else ""
+            raise SliceError(
+                f"assumption {quoted(shown)} can never hold: it contradicts {earlier}the range of "
+                f"a symbol, which is 0 to {limit} unless declared as in 'signed(k)'"
+            )
+        facts = facts.assume(condition)
+    return facts
+
+
+def _signed_names(node: ast.expr) -> list[str]:
+    if isinstance(node, ast.Call) and dotted_name(node.func) == "signed" and not node.keywords:
+        names = [arg.id for arg in node.args if isinstance(arg, ast.Name)]
+        return names if len(names) == len(node.args) else []
+    return []

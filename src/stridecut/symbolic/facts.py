@@ -1,0 +1,264 @@
+"""What is known about symbols, and the questions that it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import gcd
+
+from stridecut.symbolic.budget import Undecided
+from stridecut.symbolic.conditions import (
+    NONNEGATIVE,
+    NONZERO,
+    ZERO,
+    AllOf,
+    Bool,
+    Compare,
+    Condition,
+    conjuncts,
+    negate,
+)
+from stridecut.symbolic.expr import (
+    Expr,
+    FloorDiv,
+    Int,
+    Max,
+    Min,
+    Node,
+    Product,
+    Select,
+    Sum,
+    Symbol,
+    Terms,
+    split,
+    symbols_of,
+)
+from stridecut.symbolic.solver import QUICK, THOROUGH, solve
+
+INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+
+Interval = tuple[int, int]
+
+_MEMO_SIZE = 4096
+_MAX_QUICK_WEIGHT = 400
+_MAX_QUICK_RELATIONS = 24
+
+
+class Facts:
+    """An immutable set of assumptions. Every symbol is in `[0, limit]` unless said otherwise.
+
+    >>> n = Symbol("n")
+    >>> Facts().assume(n >= 4).proves(n // 2 > 1)
+    True
+    """
+
+    __slots__ = ("_forms", "_memo", "_ranges", "_related", "limit", "relations")
+
+    def __init__(self, limit: int = INT64_MAX) -> None:
+        self.limit = limit
+        self.relations: tuple[Condition, ...] = ()  # all that a symbol's range does not say
+        self._related: frozenset[str] = frozenset()
+        self._ranges: dict[str, Interval] = {}
+        self._forms: dict[Terms, Interval] = {}  # bounds that relations put on linear forms
+        self._memo: dict[Node, Interval | bool] = {}
+
+    def _copy(self) -> Facts:
+        facts = Facts(self.limit)
+        facts.relations, facts._related = self.relations, self._related
+        facts._ranges, facts._forms = dict(self._ranges), self._forms
+        return facts
+
+    def _remember(self, key: Node, answer: Interval | bool) -> None:
+        if len(self._memo) >= _MEMO_SIZE:
+            self._memo.clear()
+        self._memo[key] = answer
+
+    @property
+    def blank(self) -> bool:
+        """Whether nothing is assumed beyond the default range."""
+        return not self._ranges and not self.relations
+
+    def signed(self, names: Iterable[str]) -> Facts:
+        """Let these symbols be negative. Call it before assuming anything about them."""
+        facts = self._copy()
+        facts._ranges.update(dict.fromkeys(names, (-self.limit - 1, self.limit)))
+        return facts
+
+    def assume(self, condition: Bool) -> Facts:
+        """Return the facts with one more. The caller makes sure that it is possible."""
+        if isinstance(condition, bool):
+            return self
+        facts = self._copy()
+        for part in conjuncts(condition):
+            assert isinstance(part, Condition)
+            if not (isinstance(part, Compare) and facts._narrow(part)):
+                facts.relations += (part,)
+                facts._related |= part.symbols
+            facts._memo.clear()
+        return facts
+
+    def _narrow(self, fact: Compare) -> bool:
+        """Tighten an interval. Returns whether a symbol's range now says all of `fact`."""
+        terms, constant = split(fact.value)
+        form, sign = _primitive(terms)
+        low, high = self.bounds(fact.value)
+        if fact.relation == NONZERO:
+            if 0 not in (low, high):
+                return False
+            low, high = low + (low == 0), high - (high == 0)
+        else:
+            low, high = max(low, 0), min(high, 0) if fact.relation == ZERO else high
+        low, high = low - constant, high - constant
+        interval = (low, high) if sign > 0 else (-high, -low)
+        if low > high:
+            return False
+        if len(form) == 1 and type(symbol := form[0][0]) is Symbol:
+            self._ranges[symbol.name] = interval
+            return True
+        self._forms = {**self._forms, form: interval}
+        return False
+
+    def bounds(self, value: Int) -> Interval:
+        """Return an interval that holds every value. It need not be the tightest."""
+        if isinstance(value, int):
+            return value, value
+        if type(value) is Symbol:
+            return self._ranges.get(value.name) or (0, self.limit)
+        known = self._memo.get(value)
+        if isinstance(known, tuple):
+            return known
+        low, high = self._interval(value)
+        if self._forms:
+            terms, constant = split(value)
+            form, factor = _primitive(terms)
+            if form in self._forms:
+                ends = [end * factor + constant for end in self._forms[form]]
+                low, high = max(low, min(ends)), min(high, max(ends))
+        self._remember(value, (low, high))
+        return low, high
+
+    def _interval(self, value: Expr) -> Interval:
+        if type(value) is Sum:
+            low = high = value.constant
+            for atom, c in value.terms:
+                a, b = self.bounds(atom)
+                low, high = (low + c * a, high + c * b) if c > 0 else (low + c * b, high + c * a)
+            return low, high
+        parts = [self.bounds(arg) for arg in value.args[type(value) is Select :]]
+        if type(value) is FloorDiv:
+            (a, b), (c, d) = parts
+            divisors = [x for x in (c, d, 1, -1) if x and c <= x <= d] or [1]
+            ends = [x // divisor for x in (a, b) for divisor in divisors]
+            return min(ends), max(ends)
+        if type(value) is Product:
+            low = high = 1
+            for a, b in parts:
+                ends = [low * a, low * b, high * a, high * b]
+                low, high = min(ends), max(ends)
+            return low, high
+        lows, highs = zip(*parts, strict=True)
+        return (max if type(value) is Max else min)(lows), (min if type(value) is Min else max)(
+            highs
+        )
+
+    def _by_intervals(self, condition: Condition) -> bool | None:
+        if not isinstance(condition, Compare):
+            answers = {self._by_intervals(part) for part in condition.args}
+            decisive = type(condition) is not AllOf
+            return decisive if decisive in answers else None if None in answers else not decisive
+        low, high = self.bounds(condition.value)
+        if condition.relation == NONNEGATIVE:
+            return True if low >= 0 else False if high < 0 else None
+        if low > 0 or high < 0 or low == high:
+            return (low == high == 0) == (condition.relation == ZERO)
+        return None
+
+    def _bearing_on(self, symbols: frozenset[str]) -> list[Condition]:
+        """Return the relations that reach these symbols, the nearest first."""
+        found: dict[Condition, None] = {}
+        while not symbols.isdisjoint(self._related):
+            near = [
+                r for r in self.relations if r not in found and not symbols.isdisjoint(r.symbols)
+            ]
+            found.update(dict.fromkeys(near))
+            symbols = frozenset().union(*[r.symbols for r in near]) - symbols
+        return list(found)
+
+    def proves(self, condition: Bool) -> bool:
+        """Whether a quick search shows that the condition always holds. `False` proves nothing."""
+        if isinstance(condition, bool):
+            return condition
+        answer = self._by_intervals(condition)
+        if answer is not None:
+            return answer
+        if (
+            type(condition) is Compare
+            and condition.relation == NONNEGATIVE
+            and self._related.isdisjoint(condition.symbols)
+            and _read_once(condition.value)
+        ):
+            return False  # the interval was exact
+        known = self._memo.get(condition)
+        if not isinstance(known, bool):
+            known = condition.weight <= _MAX_QUICK_WEIGHT and self._refutes(negate(condition))
+            self._remember(condition, known)
+        return known
+
+    def _refutes(self, condition: Bool) -> bool:
+        relations = self._bearing_on(symbols_of(condition))[:_MAX_QUICK_RELATIONS]
+        try:
+            return solve([condition, *relations], self.bounds, QUICK) is None
+        except Undecided:
+            return False
+
+    def decide(self, condition: Bool) -> bool | None:
+        """Return `True` if it always holds, `False` if it never does, and otherwise `None`."""
+        if isinstance(condition, bool):
+            return condition
+        return True if self.proves(condition) else False if self.proves(negate(condition)) else None
+
+    def example(
+        self, *conditions: Bool, symbols: Iterable[str] = (), effort: int = THOROUGH
+    ) -> dict[str, int] | None:
+        """Return small values that satisfy the facts and conditions, or `None` if none do.
+
+        The values cover the conditions' symbols, those that facts tie to them, and `symbols`.
+        Raises `Undecided` past the budget.
+        """
+        names = frozenset(symbols).union(*map(symbols_of, conditions))
+        relations = self._bearing_on(names)
+        found = solve([*conditions, *relations], self.bounds, effort)
+        if found is None:
+            return None
+        names = names.union(*[relation.symbols for relation in relations])
+        return {
+            name: found.get(name, sorted((0, *self.bounds(Symbol(name))))[1])
+            for name in sorted(names)
+        }
+
+    def possible(self, condition: Bool) -> bool:
+        """Whether the condition may hold. Only `False` is a proof."""
+        return not self.proves(negate(condition))
+
+
+def _primitive(terms: Terms) -> tuple[Terms, int]:
+    """Return a form and a factor, such that all multiples of a sum share the form."""
+    factor = gcd(*[c for _, c in terms]) * (1 if terms[0][1] > 0 else -1)
+    return terms if factor == 1 else tuple([(atom, c // factor) for atom, c in terms]), factor
+
+
+def _read_once(value: Expr) -> bool:
+    """Whether no symbol appears twice and nothing is chosen, so interval ends are reached."""
+    seen = 0
+    pending: list[Node] = [value]
+    while pending:
+        node = pending.pop()
+        if type(node) is Symbol:
+            seen += 1
+            if seen > len(value.symbols):
+                return False
+        elif type(node) is Select:
+            return False
+        else:
+            pending += node.children
+    return True
