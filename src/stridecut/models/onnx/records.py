@@ -1,0 +1,112 @@
+"""What the analysis of a model finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stridecut.core.scope import Requirement, Shape
+from stridecut.dialects.onnx import Slice
+from stridecut.errors import SliceError
+from stridecut.models.onnx.io import Model
+from stridecut.models.onnx.symbols import Symbols
+from stridecut.symbolic import Bool, Facts
+
+if TYPE_CHECKING:
+    from onnx import FunctionProto, GraphProto, NodeProto
+
+
+class Tensor(NamedTuple):
+    """What holds of a tensor whenever it is computed. A size from data is a fresh symbol."""
+
+    dtype: int = 0
+    """A `TensorProto` data type, or 0 if unknown."""
+    shape: Shape | None = None
+    """`None` for unknown rank."""
+    values: tuple[Any, ...] | None = None
+    """The row-major elements of a small tensor, each `None` if unknown.
+
+    They are integers or expressions, conditions for booleans, and `Ratio`s for floats.
+    """
+    items: tuple[Tensor, ...] | None = None
+    """For a sequence of known length, its tensors."""
+
+
+OPAQUE = Tensor()
+
+
+@dataclass(eq=False)
+class Body:
+    """A graph, or one call of a local function. Calls that look alike share a body."""
+
+    proto: GraphProto | FunctionProto
+    path: str
+    """Where it is, for messages: empty for the main graph, else as in `if_1/then_branch`."""
+    parent: Body | None
+    """The body whose tensors it can see. A function has none."""
+    opset: int
+    guard: Bool | None
+    """At which input sizes it runs: `True` for all, `None` if that depends on data."""
+    facts: Facts
+    """What holds whenever it runs."""
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+
+    def tensor(self, name: str) -> Tensor:
+        """Return a tensor of this body or of one around it."""
+        body: Body | None = self
+        while body is not None:
+            if name in body.tensors:
+                return body.tensors[name]
+            body = body.parent
+        return OPAQUE
+
+
+class SliceSite(NamedTuple):
+    """A Slice node, in one body."""
+
+    node: NodeProto
+    body: Body
+    op: Slice
+    shape_in: Shape | None
+    shape_out: Shape | None
+    error: SliceError | None
+    """Set if the slice is invalid or undefined at every size."""
+    requirements: tuple[Requirement, ...]
+    """What keeps it valid and defined. These are never taken as facts."""
+
+    @property
+    def always_runs(self) -> bool:
+        return self.body.guard is True
+
+
+class Need(NamedTuple):
+    """A condition on sizes without which a node fails. It is `False` if the node always does."""
+
+    condition: Bool
+    node: NodeProto
+    body: Body
+    reason: str
+
+
+@dataclass
+class Analysis:
+    model: Model
+    symbols: Symbols
+    assumed: Facts
+    """The caller's assumptions alone."""
+    bodies: list[Body]
+    """The main graph first."""
+    slices: list[SliceSite]
+    requirements: list[Need]
+    """What follows from the model running. Each binds only where its body runs."""
+    premises: list[Need]
+    """Limits of the number types that sizes pass through; the results hold within them."""
+
+    @property
+    def main(self) -> Body:
+        return self.bodies[0]
+
+    @property
+    def facts(self) -> Facts:
+        """The assumptions, and what holds on every run of the model."""
+        return self.main.facts
