@@ -43,7 +43,7 @@ class Range(NamedTuple):
 
 WHOLE = Range()
 
-Entry: TypeAlias = "Range | Bound | None | EllipsisType"
+Entry: TypeAlias = "Range | Bound | EllipsisType | None"
 """A range, a single pick, a new axis (`None`) or the ellipsis."""
 Index: TypeAlias = "tuple[Entry, ...]"
 
@@ -162,6 +162,25 @@ def expand(index: Index, rank: int) -> Index:
     if gap < 0:
         return index + (WHOLE,) * spare
     return index[:gap] + (WHOLE,) * spare + index[gap + 1 :]
+
+
+def abbreviate(index: Index, named: Reach | None = None) -> Index:
+    """Drop the whole axes that need not be written, from an index with one entry per axis.
+
+    With `named`, the index is for rank `front + back + 1`, and is made to fit any rank.
+    """
+    front: list[Entry] = list(index)
+    back: list[Entry] = []
+    if named is not None and not named.exact:
+        axes = [position for position, entry in enumerate(index) if entry is not None]
+        spare = axes[named.front]
+        if index[spare] == WHOLE:
+            front, back = front[:spare], front[spare + 1 :]
+    while front and front[-1] == WHOLE:
+        front.pop()
+    while back and back[0] == WHOLE:
+        del back[0]
+    return (*front, ..., *back) if back else tuple(front)
 
 
 def map_bounds(index: Index, change: Callable[[Bound], Bound]) -> Index:

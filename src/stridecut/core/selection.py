@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from stridecut.core.clamp import range_count, range_first, wrap
 from stridecut.core.index import WHOLE, Entry, Index, Range, expand
 from stridecut.core.scope import Scope, Shape
-from stridecut.symbolic import INT64_MAX, Int, ne, simplify
+from stridecut.symbolic import INT64_MAX, Bool, Int, all_of, ne, simplify
 from stridecut.symbolic.expr import Sum
 
 
@@ -55,6 +56,18 @@ class Selection(NamedTuple):
                     step = 1  # no axis is long enough for a second element
             axes.append(Axis(source, count, step))
         return Selection(tuple(firsts), tuple(axes))
+
+    def differences(self, other: Selection) -> Iterator[Bool]:
+        """Yield conditions, one of which holds exactly where the two selections differ."""
+        if len(self.axes) != len(other.axes):
+            yield True
+            return
+        yield from map(ne, self.shape, other.shape)
+        filled = all_of([count > 0 for count in self.shape])
+        for mine, theirs in zip(self.firsts, other.firsts, strict=True):
+            yield filled & ne(mine, theirs)
+        for a, b in zip(self.axes, other.axes, strict=True):
+            yield filled & (a.count > 1) & (a.source != b.source or ne(a.step, b.step))
 
     def stages(self) -> tuple[Index, ...]:
         """Spell an integer selection with in-range bounds, one entry per axis.

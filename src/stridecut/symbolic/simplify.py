@@ -14,6 +14,8 @@ from stridecut.symbolic.conditions import (
     Bool,
     Compare,
     Condition,
+    all_of,
+    any_of,
     eq,
     negate,
     where,
@@ -116,25 +118,67 @@ def branch(
     facts: Facts, condition: Bool, then: Callable[[Facts], Int], otherwise: Callable[[Facts], Int]
 ) -> Int:
     """Return `then if condition else otherwise`, each built knowing which side it is on."""
+    condition = _reduce_condition(facts, condition)
+    if isinstance(condition, bool):
+        return (then if condition else otherwise)(facts)
+    inside, outside = facts.assume(condition), facts.assume(negate(condition))
+
+    def merges(a: Int, b: Int) -> Iterator[Int]:
+        if a == b or outside.proves(eq(a, b)):
+            yield a
+        if inside.proves(eq(a, b)):
+            yield b
+        if inside.proves(a <= b) and outside.proves(b <= a):
+            yield least(facts, a, b)
+        if inside.proves(a >= b) and outside.proves(b >= a):
+            yield greatest(facts, a, b)
+        if isinstance(condition, Compare) and condition.relation == NONNEGATIVE:
+            # A case for the edge of a range may be a clamp: `1 if n >= 1 else 0` is `min(n, 1)`.
+            for test, usual, edge in ((condition.value, a, b), (~condition.value, b, a)):
+                if facts.bounds(test)[0] == -1 and isinstance(edge, int):
+                    clamp = least(facts, usual, test + 1 + edge)
+                    if inside.proves(eq(clamp, a)) and outside.proves(eq(clamp, b)):
+                        yield clamp
+
+    arms = then(inside), otherwise(outside)
+    if sum(map(weight_of, arms)) > _MAX_TIDY_WEIGHT:
+        return where(condition, *arms)
+    reduced = _reduce(inside, arms[0]), _reduce(outside, arms[1])
+    for pair in dict.fromkeys((reduced, arms)):
+        for merged in merges(*pair):
+            return merged
+    return where(condition, *reduced)
+
+
+def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
+    """Decide a condition, or state it on symbols: `max(n - 2, 0) // 3 >= 1` is `n >= 5`."""
     known = facts.decide(condition)
     if known is not None:
-        return (then if known else otherwise)(facts)
-    inside, outside = facts.assume(condition), facts.assume(negate(condition))
-    a, b = then(inside), otherwise(outside)
-    if a == b or outside.proves(eq(a, b)):
-        return a
-    if inside.proves(eq(a, b)):
-        return b
-    if inside.proves(a <= b) and outside.proves(b <= a):
-        return least(facts, a, b)
-    if inside.proves(a >= b) and outside.proves(b >= a):
-        return greatest(facts, a, b)
-    if isinstance(condition, Compare) and condition.relation == NONNEGATIVE:
-        # A step of one at the edge of a range is a clamp: `1 if n >= 1 else 0` is `min(n, 1)`.
-        for test, high, low in ((condition.value, a, b), (~condition.value, b, a)):
-            if high - low == 1 and facts.bounds(test)[0] == -1:
-                return least(facts, test + high, high)
-    return where(condition, a, b)
+        return known
+    assert isinstance(condition, Condition)
+    if not isinstance(condition, Compare):
+        result: Bool = rebuild(condition, lambda part: _reduce_condition(facts, part))
+        return result
+    value = condition.value
+    terms, constant = split(value)
+    atom, sign = terms[0]
+    if len(terms) > 1 or not isinstance(atom, Min | Max | FloorDiv):
+        return condition
+    if condition.relation != NONNEGATIVE:
+        result = _reduce_condition(facts, (value >= 0) & (value <= 0))
+        result = result if condition.relation == ZERO else negate(result)
+        return (
+            condition if isinstance(result, Condition) and type(result) is not Compare else result
+        )
+    if spread := distribute(value):
+        connect = all_of if spread[0] is Min else any_of
+        return connect([_reduce_condition(facts, arg >= 0) for arg in spread[1]])
+    numerator, divisor = atom.args
+    if not isinstance(divisor, int):
+        return condition
+    if sign > 0:
+        return _reduce_condition(facts, numerator >= -constant * divisor)
+    return _reduce_condition(facts, numerator < (constant + 1) * divisor)
 
 
 def choose(facts: Facts, condition: Bool, then: Int, otherwise: Int) -> Int:
@@ -174,7 +218,7 @@ def _reduce(facts: Facts, value: Any) -> Any:
     def step(node: Node) -> Any:
         if isinstance(node, Condition):
             known = facts.decide(node)
-            return rebuild(node, visit) if known is None else known
+            return _reduce_condition(facts, rebuild(node, visit)) if known is None else known
         assert isinstance(node, Expr)
         low, high = facts.bounds(node)
         if low == high:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from math import gcd
 
-from stridecut.symbolic.budget import Budget
+from stridecut.symbolic.budget import Budget, Undecided
 from stridecut.symbolic.conditions import NONNEGATIVE, ZERO, AllOf, Compare, Condition
 from stridecut.symbolic.expr import Expr, FloorDiv, Int, Max, Min, Product, Sum, Symbol
 
@@ -79,7 +79,7 @@ class _Piece:
         if slope:
             self.last = 0
         if divisor == 0:
-            raise ZeroDivisionError
+            raise Undecided
         if divisor < 0:
             a, b, divisor = -a, -b, -divisor
         if b % divisor == 0:
@@ -108,8 +108,6 @@ def nearest_solution(condition: Condition, low: int, high: int, budget: Budget) 
                 for residue in range(split.classes):
                     rest = (piece.last - residue) // split.classes
                     heappush(pending, (base + stride * residue, stride * split.classes, rest))
-            except ZeroDivisionError:
-                pass  # no solution lies where an expression has no value
             if piece.last < last:
                 done = piece.last + 1
                 heappush(pending, (base + stride * done, stride, last - done))

@@ -1,0 +1,39 @@
+"""Timing contenders side by side, so that the machine's noise meets them all alike."""
+
+import statistics
+import time
+
+geomean = statistics.geometric_mean
+
+
+def race(contenders, rounds=5, seconds=0.03, pause=0.0):
+    """Return each callable's seconds per call: the median of its turns.
+
+    A turn is a warm-up, then as many calls as fill `seconds`. The `pause` before it lets
+    the previous contender's threads stop spinning.
+    """
+    turns = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            time.sleep(pause)
+            call()
+            calls, batch, start = 0, 1, time.perf_counter()
+            while (elapsed := time.perf_counter() - start) < seconds or not calls:
+                for _ in range(batch):
+                    call()
+                calls += batch
+                batch = 1 + calls // 4
+            turns[name].append(elapsed / calls)
+    return {name: statistics.median(times) for name, times in turns.items()}
+
+
+def print_table(header, rows):
+    """Print a Markdown table. Floats get two decimals, and `None` a dash."""
+
+    def cell(value):
+        return "-" if value is None else f"{value:.2f}" if isinstance(value, float) else str(value)
+
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
+    print()

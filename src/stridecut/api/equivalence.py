@@ -1,0 +1,171 @@
+"""Whether two slices are equal at every size: a proof, or a counterexample."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice, product
+
+from stridecut.api.reading import open_scope, select
+from stridecut.api.spec import Spec, free_symbols, ops_of
+from stridecut.core.index import MAX_RANK
+from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, is_placeholder
+from stridecut.core.selection import Selection
+from stridecut.dialects.common.op import Op
+from stridecut.errors import InvalidSliceError, LimitError, SliceError, UndefinedSliceError
+from stridecut.symbolic import (
+    Assumptions,
+    Bool,
+    Facts,
+    Symbol,
+    Undecided,
+    eq,
+    negate,
+    substitute,
+    symbols_of,
+)
+
+_RANKS_PAST_LIMITS = 10  # no framework's own limit on rank is higher
+_SMALL_SIZES = 6
+_SMALL_TRIES = 500
+
+
+@dataclass(frozen=True)
+class Equivalence:
+    """`holds` is `True`, `False`, or `None` if undecided. Only a proof is truthy.
+
+    A counterexample gives each symbol's value. An unknown size on axis 2 is called `size_2`,
+    and an unknown rank `rank`.
+    """
+
+    holds: bool | None
+    counterexample: dict[str, int] | None = None
+
+    def __bool__(self) -> bool:
+        return self.holds is True
+
+
+def equivalent(a: Spec, b: Spec, shape: ShapeLike, assume: Assumptions = ()) -> Equivalence:
+    """Tell whether two specs are valid at the same sizes and take the same elements there.
+
+    The answer is never wrong. Past a budget of work, or with a bound of `UNKNOWN`, it is
+    undecided.
+
+    >>> equivalent("[1:][1:]", "[2:]", ("n",)).holds
+    True
+    >>> equivalent("[::2][::-1]", "[::-2]", ("n",))
+    Equivalence(holds=False, counterexample={'n': 2})
+    """
+    left, right = ops_of(a), ops_of(b)
+    scope = open_scope(left + right, assume)
+    if shape is None:
+        return compare_at_every_rank(left, right, scope)
+    return compare(left, right, scope.shape(shape), scope)
+
+
+def compare_at_every_rank(
+    left: Sequence[Op], right: Sequence[Op], scope: Scope, where_left_runs: bool = False
+) -> Equivalence:
+    """Past the axes that the ops name, more axes change nothing, so a few ranks settle it."""
+    named = max(sum(sum(op.reach()[:2]) for op in ops) for ops in (left, right))
+    limited = any(op.name != "numpy" for op in (*left, *right))
+    highest = max(2 * named + 1, _RANKS_PAST_LIMITS * limited)
+    if highest > MAX_RANK // 8:
+        return Equivalence(None)
+    holds: bool | None = True
+    for rank in range(highest + 1):
+        inner = scope.fork()
+        shape = inner.shape((None,) * rank)
+        answer = compare(left, right, shape, inner, where_left_runs)
+        if answer.counterexample is not None:
+            return Equivalence(False, {"rank": rank, **answer.counterexample})
+        holds = holds and answer.holds
+    return Equivalence(holds)
+
+
+def compare(
+    left: Sequence[Op], right: Sequence[Op], shape: Shape, scope: Scope, if_left_runs: bool = False
+) -> Equivalence:
+    """Compare under the scope's facts. With `if_left_runs`, a left that never runs equals all."""
+    if any(op.has_unknowns for op in (*left, *right)):
+        return Equivalence(None)
+    if left == right:
+        return Equivalence(True)
+    facts = scope.facts
+    names = free_symbols((*left, *right)).union(*map(symbols_of, shape))
+    in_range = [size <= facts.limit for size in shape if facts.bounds(size)[1] > facts.limit]
+    undecided = False
+    try:
+        outcome = _outcome(left, shape, scope)
+        if if_left_runs and outcome[0] is None:
+            return Equivalence(True)
+        for case in _ways_to_differ(outcome, _outcome(right, shape, scope)):
+            try:
+                if (values := facts.example(*case, *in_range, symbols=names)) is not None:
+                    return _refuted(values, shape)
+            except Undecided:
+                undecided = True
+    except (Indeterminate, LimitError, RecursionError):
+        undecided = True
+    return _try_small_sizes(left, right, shape, facts, names) if undecided else Equivalence(True)
+
+
+Outcome = tuple["Selection | None", list[Bool]]
+
+
+def _outcome(ops: Sequence[Op], shape: Shape, scope: Scope) -> Outcome:
+    """Return the selection, and the conditions under which it is valid."""
+    scope = scope.fork()
+    try:
+        selection = select(ops, shape, scope)
+    except (InvalidSliceError, UndefinedSliceError):
+        return None, [False]
+    return selection, [requirement.condition for requirement in scope.requirements]
+
+
+def _ways_to_differ(left: Outcome, right: Outcome) -> Iterator[list[Bool]]:
+    for (_, valid), (_, others) in ((left, right), (right, left)):
+        for position, condition in enumerate(others):
+            if condition not in valid:
+                yield [*valid, *others[:position], negate(condition)]
+    if left[0] is not None and right[0] is not None:
+        for difference in left[0].differences(right[0]):
+            if difference is not False:
+                yield [*left[1], *right[1], difference]
+
+
+def _refuted(values: dict[str, int], shape: Shape) -> Equivalence:
+    named = {name: value for name, value in values.items() if not is_placeholder(name)}
+    for axis, size in enumerate(shape):
+        if any(map(is_placeholder, symbols_of(size))):
+            named[f"size_{axis}"] = substitute(size, values)
+    return Equivalence(False, named)
+
+
+def _try_small_sizes(
+    left: Sequence[Op], right: Sequence[Op], shape: Shape, facts: Facts, names: frozenset[str]
+) -> Equivalence:
+    """Look for a counterexample by running both, where reasoning gave no answer."""
+    tries = _SMALL_TRIES * 4 // max(len(left) + len(right), 4)
+    points = islice(product(range(_SMALL_SIZES), repeat=len(names)), tries * 20)
+    for point in sorted(points, key=sum)[:tries]:
+        pinned = [eq(Symbol(name), value) for name, value in zip(sorted(names), point, strict=True)]
+        try:
+            values = facts.example(*pinned)
+            if values is None:
+                continue
+            sizes = tuple([substitute(size, values) for size in shape])
+            outcomes = [
+                _outcome(
+                    [op.map_bounds(partial(substitute, values=values)) for op in ops],
+                    sizes,
+                    Scope(facts),
+                )
+                for ops in (left, right)
+            ]
+        except (Undecided, Indeterminate, SliceError):
+            continue
+        if any(all(case) for case in _ways_to_differ(*outcomes)):
+            return _refuted(values, shape)
+    return Equivalence(None)

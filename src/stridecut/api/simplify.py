@@ -1,0 +1,111 @@
+"""Shorter chains that are proved equal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stridecut.api.equivalence import compare, compare_at_every_rank
+from stridecut.api.infer import shape_after
+from stridecut.api.reading import open_scope, select
+from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
+from stridecut.core.fusion import single_index
+from stridecut.core.index import MAX_RANK, Reach, abbreviate
+from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike
+from stridecut.dialects.common.op import Op
+from stridecut.dialects.numpy import BasicIndex
+from stridecut.errors import InvalidSliceError, LimitError, UndefinedSliceError
+from stridecut.symbolic import Assumptions
+
+_WINDOW = 4  # neighbours tried together, where a whole chain does not fuse
+
+
+class _Step(NamedTuple):
+    """An op, with the shape and the facts that it meets."""
+
+    op: Op
+    shape: Shape | None
+    scope: Scope
+
+
+def simplify(spec: Spec, shape: ShapeLike = None, assume: Assumptions = ()) -> Chain:
+    """Return a chain that is proved equal and is never longer. An identity gives no ops.
+
+    Fused ops become a Python index, with no symbol that the spec did not have. With an
+    unknown rank, the result is equal at every rank that the spec accepts.
+
+    >>> simplify("[1:][:-1][::2]", ("n",))
+    chain(numpy(index='[1:-1:2]'))
+    >>> len(simplify("[::-1][::-1]"))
+    0
+    """
+    ops = ops_of(spec)
+    scope = open_scope(ops, assume)
+    sizes = None if shape is None else scope.shape(shape)
+    shape_after(ops, sizes, scope.fork())  # raises if the spec is valid at no size
+    if (whole := _fuse(ops, sizes, scope)) is not None:
+        return Chain(whole)
+    if len(ops) == 1:
+        return Chain(ops)
+    kept: list[_Step] = []
+    for op in ops:
+        kept.append(_Step(op, sizes, scope))
+        while shortened := _shorten(kept):
+            kept[shortened[0] :] = shortened[1]
+        scope = scope.fork()
+        sizes = shape_after((op,), sizes, scope)
+    return Chain([step.op for step in kept])
+
+
+def _shorten(kept: list[_Step]) -> tuple[int, list[_Step]] | None:
+    """Return where the last few steps start, and fewer steps that equal them."""
+    for start in range(len(kept) - 1, max(len(kept) - _WINDOW, 0) - 1, -1):
+        _, shape, scope = kept[start]
+        fused = _fuse([step.op for step in kept[start:]], shape, scope)
+        if fused is not None and len(fused) <= 1:
+            return start, [_Step(op, shape, scope) for op in fused]
+    return None
+
+
+def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | None:
+    """Return fewer ops that equal these, or `None`."""
+    if any(op.has_unknowns for op in ops):
+        return None
+    scope = scope.fork()
+
+    def equal(shorter: list[Op]) -> bool:
+        if shape is None:
+            return bool(compare_at_every_rank(ops, shorter, scope, where_left_runs=True))
+        return bool(compare(ops, shorter, shape, scope))
+
+    reach = None if shape is not None else _joint_reach(ops)
+    valid = scope.fork()
+    try:
+        sizes = (
+            valid.shape((None,) * (reach.front + reach.back + (not reach.exact)))
+            if reach
+            else shape
+        )
+        assert sizes is not None
+        selection = select(ops, sizes, valid)
+    except (Indeterminate, LimitError, InvalidSliceError, UndefinedSliceError):
+        return None
+    if len(selection.axes) == len(sizes) and equal([]):
+        return []
+    if len(ops) == 1:
+        return None
+    index = single_index(selection, sizes, valid.facts, free_symbols(ops))
+    if index is not None:
+        fused: list[Op] = [BasicIndex.of(abbreviate(index, reach))]
+        return fused if equal(fused) else None
+    if len(ops) > 2 and all(isinstance(size, int) for size in sizes) and not free_symbols(ops):
+        return [BasicIndex.of(abbreviate(stage)) for stage in selection.stages()]
+    return None
+
+
+def _joint_reach(ops: Sequence[Op]) -> Reach:
+    reaches = [op.reach() for op in ops]
+    if reaches and reaches[0].exact:
+        return reaches[0]
+    most = MAX_RANK // 32
+    return Reach(min(sum(r.front for r in reaches), most), min(sum(r.back for r in reaches), most))
