@@ -60,6 +60,8 @@ class BasicIndex(Op, name="numpy"):
 class _AxesOp(Op):
     axes: Axes
 
+    lists_axes = True
+
     def reach(self) -> Reach:
         return axes_reach(self.axes)
 

@@ -11,9 +11,13 @@ from stridecut.symbolic import Expr
 
 Bounds: TypeAlias = "Sequence[Bound]"
 """Integers, expressions or `UNKNOWN`s. The list as a whole may be `UNKNOWN` too."""
+Axis: TypeAlias = int
+"""One axis, or `UNKNOWN`."""
 Axes: TypeAlias = "Sequence[int]"
 """Integers. If they, or the whole list, are `UNKNOWN`, the op is opaque."""
 Ints: TypeAlias = "Sequence[int]"
+Bits: TypeAlias = "Sequence[int]"
+"""A mask written as a list of 0 and 1."""
 
 Reader = Callable[[Any, str], Any]
 
@@ -64,10 +68,12 @@ def _or_unknown(read: Reader) -> Reader:
 READERS: dict[str, Reader] = {
     "int": read_int,
     "bool": read_flag,
+    "Axis": _or_unknown(read_int),
     "Bound": as_bound,
     "Bounds": _or_unknown(list_of(as_bound)),
     "Axes": _or_unknown(list_of(_or_unknown(read_int))),
     "Ints": list_of(read_int),
+    "Bits": list_of(lambda value, role: int(read_flag(value, role))),
 }
 """Readers by annotation. A field with any other annotation gives `metadata={"read": ...}`."""
 

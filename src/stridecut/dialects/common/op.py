@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
-from stridecut.core.index import UNKNOWN, Bound, Index, Reach
+from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Index, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.common.attributes import READERS, Reader, map_leaves, to_json
-from stridecut.errors import InvalidSliceError
+from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic import INT64_MAX, Bool, Expr, symbols_of
 
 
@@ -34,6 +34,8 @@ class Op:
 
     name: ClassVar[str]
     size_limit: ClassVar[int] = INT64_MAX
+    lists_axes: ClassVar[bool] = False
+    """Whether it names axes by number, so that at a small rank the back ones precede the front."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         dataclass(frozen=True, repr=False, eq=False)(cls)
@@ -109,8 +111,15 @@ class Op:
         """Refuse what the framework refuses at every shape."""
 
     def reach(self) -> Reach:
-        """Say which axes the op names, so that it can be read when the rank is unknown."""
+        """Say which axes the op names, so that it can be read when the rank is unknown.
+
+        Raises `Indeterminate` if its meaning depends on the rank in some other way.
+        """
         raise NotImplementedError
+
+    def entry_axes(self) -> Sequence[int]:
+        """Return the input axis that each position in its lists applies to."""
+        return range(MAX_RANK)
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         """Return the NumPy index that takes the same elements from this shape.
@@ -131,11 +140,52 @@ class Op:
 
     def common_length(self, *keys: str) -> int | None:
         """Return the length that these lists share, or `None` if none has a known length."""
-        lengths = {key: len(v) for key in keys if isinstance(v := getattr(self, key), Sized)}
+        lengths = {key: len(v) for key in keys if type(v := getattr(self, key)) is tuple}
         if len(set(lengths.values())) > 1:
             found = ", ".join(f"{key} has {length}" for key, length in lengths.items())
             raise self.invalid(f"the lists must have the same length, but {found}")
         return next(iter(lengths.values()), None)
+
+    def exact_reach(self, *keys: str) -> Reach:
+        """The reach of an op whose lists have one entry per axis."""
+        length = self.common_length(*keys)
+        if length is None:
+            raise Indeterminate(None, f"{self.name}: its lists are known only at run time")
+        return Reach(length, exact=True)
+
+    def check_one_per_axis(self, rank: int, *keys: str) -> None:
+        length = self.common_length(*keys)
+        if length not in (None, rank):
+            raise self.invalid(
+                f"{' and '.join(keys)} have {length} entries, but the input has {rank} axes; "
+                "there must be one for each"
+            )
+
+    def check_rank(self, rank: int, most: int) -> None:
+        if rank > most:
+            raise self.invalid(f"the input has rank {rank}; it may be {most} at most")
+
+    def check_at_least(self, key: str, low: int) -> None:
+        for position, value in enumerate(items(getattr(self, key), 0)):
+            if type(value) is int and value < low:
+                raise self.invalid(f"{key}[{position}] is {value}; it must be {low} or more")
+
+    def check_no_zero(self, key: str) -> None:
+        steps = items(getattr(self, key), 0)
+        if 0 in steps:
+            raise self.invalid(f"{key}[{steps.index(0)}] is 0; a step must not be zero")
+
+    def check_width(self, *keys: str) -> None:
+        """Refuse integers that the framework's index type cannot hold."""
+        limit = self.size_limit
+        for key in keys:
+            values = getattr(self, key)
+            for value in values if type(values) is tuple else (values,):
+                if type(value) is int and not -limit - 1 <= value <= limit:
+                    raise self.invalid(
+                        f"{key} has {quoted(value)}, which does not fit int{limit.bit_length() + 1}"
+                        f"; it must be in [{-limit - 1}, {limit}]"
+                    )
 
     def distinct_axes(self, axes: Sequence[int], rank: int, key: str = "axes") -> list[int]:
         """Return the axes counted from the front, refusing any out of range or repeated."""

@@ -1,0 +1,175 @@
+"""MegEngine's Subtensor, where its two forms agree: bounds as attributes, and as tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import field
+from typing import Any
+
+from stridecut.core.clamp import range_count, wrap
+from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
+from stridecut.core.scope import Indeterminate, Scope, Shape
+from stridecut.dialects.common.attributes import READERS, Reader, list_of
+from stridecut.dialects.common.op import Hazard, Op, axes_reach, is_opaque
+from stridecut.dialects.common.rules import Bounded, length_excess, ranges_differ
+from stridecut.errors import InvalidSliceError
+from stridecut.symbolic import INT32_MAX, INT32_MIN, Bool, Int, ne, negate
+
+MAX_RANK = 7
+_ABSENT = (INT32_MIN, INT32_MAX, INT32_MAX, INT32_MAX)  # begin, end, step, index
+
+
+def _rows(**kinds: str) -> Reader:
+    """Return the reader for a list of rows with these columns."""
+    read_cells = list_of(lambda value, role: value)
+
+    def read_row(value: object, role: str) -> tuple[Any, ...]:
+        cells = read_cells(value, role)
+        if len(cells) != len(kinds):
+            raise InvalidSliceError(
+                f"{role} has {len(cells)} entries; it must be [{', '.join(kinds)}]"
+            )
+        return tuple(
+            [READERS[kinds[key]](cell, f"{role} {key}") for key, cell in zip(kinds, cells, strict=True)]
+        )
+
+    return list_of(read_row)
+
+
+_read_items = _rows(axis="Axis", has_begin="bool", has_end="bool", has_step="bool", has_index="bool")
+_read_slice_items = _rows(begin="Bound", end="Bound", step="Bound", index="Bound")
+
+
+def _accepted(size: Int, bounds: Bounded) -> Bool:
+    """Low bounds are refused rather than clamped, and so is going backward on an empty axis."""
+    start, stop, step = bounds
+    begin_inside = start is None or start >= -size
+    forward = (size <= 0) | (begin_inside & (stop is None or stop >= -size))
+    backward = (size > 0) & begin_inside & (stop is None or stop >= -size - 1)
+    return ((step > 0) & forward) | ((step < 0) & backward)
+
+
+class Subtensor(Op, name="megengine.Subtensor"):
+    """One row of `items` and of `slice_items` for each sliced axis.
+
+    An item is `[axis, has_begin, has_end, has_step, has_index]`, and its slice item is
+    `[begin, end, step, index]`. An absent begin is -2^31, and any other absent value 2^31 - 1.
+    """
+
+    items: Sequence[Sequence[int]] = field(metadata={"read": _read_items})
+    slice_items: Sequence[Sequence[Bound]] = field(metadata={"read": _read_slice_items})
+
+    size_limit = INT32_MAX
+
+    def validate(self) -> None:
+        self.common_length("items", "slice_items")
+        for i, (item, row) in enumerate(zip(self.items, self.slice_items, strict=True)):
+            for value in row:
+                if type(value) is int and not INT32_MIN <= value <= INT32_MAX:
+                    raise self.invalid(f"slice_items[{i}] has {value}, which does not fit int32")
+            if row[2] == 0 and not item[4]:
+                raise self.invalid(f"slice_items[{i}] has step 0; a step must not be zero")
+
+    def entry_axes(self) -> Sequence[int]:
+        return [item[0] for item in self.items]
+
+    def reach(self) -> Reach:
+        if is_opaque(self.entry_axes()):
+            raise Indeterminate(None, f"{self.name}: an axis is known only at run time")
+        return Reach(max(axes_reach(self.entry_axes()).front, 1))
+
+    def _check_axes(self, rank: int, scope: Scope) -> None:
+        if not rank:
+            raise self.invalid("the input is a scalar; it must have at least one axis")
+        self.check_rank(rank, MAX_RANK)
+        axes = self.entry_axes()
+        if is_opaque(axes):
+            kept = max(rank - sum(item[4] for item in self.items), 0)
+            raise Indeterminate(kept, f"{self.name}: an axis is known only at run time")
+        for i, axis in enumerate(axes):
+            scope.require_defined(
+                0 <= axis < rank,
+                "items[{}] has axis {}, which gives garbage or a crash; keep it in [0, {})",
+                i, axis, rank,
+            )  # fmt: skip
+            scope.require_defined(
+                axis not in axes[:i],
+                "items names axis {} twice, which one form applies and the other refuses; "
+                "use one op for each",
+                axis,
+            )  # fmt: skip
+            scope.require_defined(
+                not self.items[i][4] or axis == max(axes[: i + 1]),
+                "items lists a higher axis before the index on axis {}, whose removal shifts it; "
+                "sort the items by axis",
+                axis,
+            )  # fmt: skip
+
+    def _readings(self, i: int, size: Int, scope: Scope) -> tuple[Bounded, Bounded]:
+        """Return a range as the sentinels say it is, and as the flags do."""
+        values = [scope.bound(value, size) for value in self.slice_items[i][:3]]
+
+        def reading(given: Sequence[object]) -> Bounded:
+            begin, end, step = values
+            return begin if given[0] else None, end if given[1] else None, step if given[2] else 1
+
+        present = [value != absent for value, absent in zip(values, _ABSENT, strict=False)]
+        return reading(present), reading(self.items[i][1:])
+
+    def read(self, shape: Shape, scope: Scope) -> Index:
+        self._check_axes(len(shape), scope)
+        index: list[Entry] = [WHOLE] * len(shape)
+        faults: list[tuple[Any, ...]] = []  # any refusal comes first
+        for i, (axis, *_, has_index) in enumerate(self.items):
+            size = shape[axis]
+            if has_index:
+                position = index[axis] = scope.bound(self.slice_items[i][3], size)
+                faults.append((
+                    (position >= -size) & (position < size),
+                    "index {0} is outside axis {1} of size {2}, and reads other memory; "
+                    "keep it in [{3}, {2})",
+                    position, axis, size, -size,
+                ))  # fmt: skip
+                continue
+            bounds, flagged = self._readings(i, size, scope)
+            self._check_range(axis, size, bounds, scope)
+            faults += self._range_faults(axis, size, bounds, flagged, scope)
+            index[axis] = Range(*bounds)
+        for fault in faults:
+            scope.require_defined(*fault)
+        return tuple(index)
+
+    def _check_range(self, axis: int, size: Int, bounds: Bounded, scope: Scope) -> None:
+        scope.require(
+            _accepted(size, bounds),
+            "axis {0} of size {1} has begin {2}, end {3} and step {4}; a bound must be {5} or more "
+            "(a backward end may be one less), and a negative step needs a non-empty axis",
+            axis, size, *bounds, -size,
+        )  # fmt: skip
+        scope.require(
+            length_excess(scope.facts, size, bounds, INT32_MAX) <= 0,
+            "step {} on axis {} overflows the length; use a step below the size of the axis",
+            bounds[2], axis,
+        )  # fmt: skip
+
+    def _range_faults(
+        self, axis: int, size: Int, bounds: Bounded, flagged: Bounded, scope: Scope
+    ) -> Iterator[tuple[Any, ...]]:
+        start, _, step = bounds
+        if start is not None and (inside := (step > 0) | (start < size)) is not True:
+            yield (
+                inside | (range_count(scope.facts, size, *bounds) <= 0),
+                "begin {} is past axis {} of size {} with a negative step, and the view starts "
+                "there unclamped; write begin -1 for the last element",
+                start, axis, size,
+            )  # fmt: skip
+        if flagged != bounds:
+            agree = flagged[2] != 0 and _accepted(size, flagged) & negate(
+                ranges_differ(scope.facts, size, bounds, flagged)
+            )
+            yield (
+                agree,
+                "on axis {} the flags contradict the sentinels, and each form obeys one of them; "
+                "set a flag exactly where its value is not the sentinel",
+                axis,
+            )  # fmt: skip

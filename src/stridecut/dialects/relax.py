@@ -1,0 +1,126 @@
+"""TVM Relax's `strided_slice` and `dynamic_strided_slice`, as the compiled kernels run them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+
+from stridecut.core.clamp import range_count
+from stridecut.core.index import WHOLE, Entry, Index, Range, Reach
+from stridecut.core.scope import Scope, Shape
+from stridecut.dialects.common.attributes import Axes, Bounds
+from stridecut.dialects.common.listed import ListedSlice
+from stridecut.dialects.common.op import Hazard, Op, items
+from stridecut.dialects.common.rules import python_clamp
+from stridecut.errors import UndefinedSliceError
+from stridecut.symbolic import INT32_MAX, Bool, Facts, Int, choose, ne
+
+_KEYS = ("begin", "end", "strides")
+_ZERO_STRIDE = "strides[{}] is {}, and 0 kills the process with SIGFPE; use any other stride"
+
+
+def _progress(facts: Facts, size: Int, begin: Int, end: Int, stride: Int) -> Int:
+    """Return the distance from begin to end, once clamped, in the stride's direction."""
+    distance = python_clamp(facts, size, end, stride) - python_clamp(facts, size, begin, stride)
+    return choose(facts, stride > 0, distance, -distance)
+
+
+class StridedSlice(ListedSlice, name="relax.strided_slice"):
+    """NumPy's rule, except that crossed bounds are refused rather than empty.
+
+    On symbolic sizes and bounds, `assume_inbound` is an assumption that the bounds lie
+    inside the axis. The kernel clamps whatever it says.
+    """
+
+    axes: Axes
+    begin: Bounds
+    end: Bounds
+    strides: Bounds | None = None
+    assume_inbound: bool = False
+
+    keys = _KEYS
+
+    def read(self, shape: Shape, scope: Scope) -> Index:
+        index: list[Entry] = [WHOLE] * len(shape)
+        for axis, begin, end, stride in self.entries(shape, scope):
+            size = shape[axis]
+            if self.assume_inbound:
+                _assume_inbound(axis, size, begin, end, stride, scope)
+            scope.require(
+                _progress(scope.facts, size, begin, end, stride) >= 0,
+                "axis {} of size {} has begin {} beyond end {} for stride {}; once clamped, they "
+                "must not cross (write equal bounds for an empty result)",
+                axis, size, begin, end, stride,
+            )  # fmt: skip
+            index[axis] = Range(begin, end, stride)
+        return tuple(index)
+
+    def hazards(self, shape: Shape, scope: Scope) -> Iterator[Hazard]:
+        for axis, begin, end, stride in self.entries(shape, scope) if self.assume_inbound else ():
+            inferred = (end - begin + stride - 1) // stride
+            length = range_count(scope.facts, shape[axis], begin, end, stride)
+            yield Hazard(
+                ne(inferred, length),
+                f"axis {axis}: with assume_inbound, TVM's shape inference gives length "
+                f"{inferred}, while the kernel gives {length}",
+            )
+
+
+def _assume_inbound(axis: int, size: Int, begin: Int, end: Int, stride: Int, scope: Scope) -> None:
+    """Take the op at its word, unless its bounds are plainly not inside the axis."""
+    if any(isinstance(bound, int) and bound >= INT32_MAX for bound in (begin, end)):
+        return
+    direction = scope.facts.decide(stride > 0)
+    inside: Bool = (begin >= 0) & (end >= 0)
+    if direction is None:
+        inside &= (begin <= size) & (end <= size)
+    elif direction:
+        inside &= (begin <= end) & (end <= size)
+    else:
+        inside &= (end <= begin) & (begin < size)
+    if scope.facts.possible(inside):
+        scope.require_defined(
+            inside,
+            "assume_inbound says that {}:{} lies inside axis {}, and otherwise the inferred "
+            "shape is wrong; clear it to have the bounds clamped",
+            begin, end, axis,
+        )  # fmt: skip
+
+
+class DynamicStridedSlice(Op, name="relax.dynamic_strided_slice"):
+    """NumPy's rule on every axis, except that crossed bounds give a negative length."""
+
+    begin: Bounds
+    end: Bounds
+    strides: Bounds
+
+    def validate(self) -> None:
+        self.common_length(*_KEYS)
+        self.check_width(*_KEYS)
+        if 0 in (strides := items(self.strides, 0)):
+            raise UndefinedSliceError(f"{self.name}: {_ZERO_STRIDE.format(strides.index(0), 0)}")
+
+    def reach(self) -> Reach:
+        return self.exact_reach(*_KEYS)
+
+    def read(self, shape: Shape, scope: Scope) -> Index:
+        self.check_one_per_axis(len(shape), *_KEYS)
+        index, spans = [], []
+        lists = [items(getattr(self, key), len(shape)) for key in _KEYS]
+        for axis, (size, *row) in enumerate(zip(shape, *lists, strict=True)):
+            begin, end, stride = [scope.bound(value, size) for value in row]
+            scope.require_defined(ne(stride, 0), _ZERO_STRIDE, axis, stride)
+            pace = choose(scope.facts, stride > 0, stride, -stride)
+            spans.append((_progress(scope.facts, size, begin, end, stride), pace))
+            index.append(Range(begin, end, stride))
+        reason = (
+            "on axis {} begin {} is a full stride or more beyond end {}, so the length is negative"
+            "{}; write equal bounds for an empty result"
+        )
+        for axis, (progress, pace) in enumerate(spans):
+            shown = (axis, *index[axis][:2])
+            if (sound := progress > -pace) is False:
+                volume = prod([-(-distance // step) for distance, step in spans])
+                scope.require((volume < 0) is not True, reason, *shown, " and allocation fails")
+            scope.require_defined(sound, reason, *shown, ", in the tensor returned too")
+        return tuple(index)
