@@ -88,7 +88,7 @@ def random_text(rng, names="nmk", depth=3, nonlinear=False):
         f"min({a}, {b})",
         f"max({a}, {b})",
         f"max({a}, {rng.randint(-2, 2)})",
-        f"({a} if {random_comparison(rng, names, 1)} else {b})",
+        f"({a} if {random_comparison(rng, names, min(depth - 1, 1))} else {b})",
     ]
     if nonlinear:
         forms += [f"({a} * {b})", f"({a} // max({b}, 1))", f"({a} % min({b}, -1))"]
