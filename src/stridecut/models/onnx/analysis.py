@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 from stridecut.models.onnx.io import ModelLike, load
-from stridecut.models.onnx.records import Analysis, Body, Tensor
+from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.symbols import Symbols
 from stridecut.symbolic import Assumptions, read_assumptions
 
+_MAX_RESTARTS = 6
+
 
 def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
-    """Return what holds on every input on which the model runs."""
-    loaded, facts = load(model), read_assumptions(assume)
+    """Return what holds on every input on which the model runs. Annotations are not read.
+
+    An unknown or malformed node makes its outputs unknown. Raises `SliceError` for a file
+    that is no model, and for assumptions that contradict each other.
+
+    >>> from onnx.parser import parse_model
+    >>> model = parse_model('''<ir_version: 8, opset_import: ["": 9]>
+    ...     tail (float[n] x) => (float[4] y) { y = Slice<starts=[-4], ends=[9999999999]>(x) }''')
+    >>> analyse(model, "n <= 100").main.tensors["y"].shape
+    (min(n, 4),)
+    """
+    loaded, assumed = load(model), read_assumptions(assume)
+    from stridecut.models.onnx.walk import Walk  # it imports onnx, which `load` has found
+
     graph = loaded.proto.graph
-    symbols = Symbols(graph.input)
-    main = Body(graph, "", None, loaded.proto.opset_import[0].version, True, facts)
-    for value in graph.input:
-        main.tensors[value.name] = Tensor(
-            value.type.tensor_type.elem_type, symbols.shapes[value.name]
-        )
-    return Analysis(loaded, symbols, facts, [main], [], [], [])
+    # From version 4 on, an initializer that is also an input is only a default.
+    fixed = {tensor.name for tensor in graph.initializer} if loaded.proto.ir_version < 4 else ()
+    symbols = Symbols([value for value in graph.input if value.name not in fixed])
+    ranges: list[Need] = []
+    for restarts in range(_MAX_RESTARTS + 1):
+        analysis = Analysis(loaded, symbols, assumed, [], [], [], [])
+        found = Walk(analysis).run(ranges, may_restart=restarts < _MAX_RESTARTS)
+        if found is None:
+            break
+        ranges = found
+    return analysis

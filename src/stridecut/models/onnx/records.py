@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,10 +27,19 @@ class Tensor(NamedTuple):
     values: tuple[Any, ...] | None = None
     """The row-major elements of a small tensor, each `None` if unknown.
 
-    They are integers or expressions, conditions for booleans, and `Ratio`s for floats.
+    They are integers or expressions, conditions for booleans, and floats or `Ratio`s.
     """
     items: tuple[Tensor, ...] | None = None
     """For a sequence of known length, its tensors."""
+
+    def map(self, change: Callable[[Any], Any]) -> Tensor:
+        """Return the tensor with `change` applied to each size and element."""
+        return Tensor(
+            self.dtype,
+            self.shape and tuple(map(change, self.shape)),
+            self.values and tuple(map(change, self.values)),
+            self.items and tuple([item.map(change) for item in self.items]),
+        )
 
 
 OPAQUE = Tensor()

@@ -1,0 +1,87 @@
+"""Ops that sum over axes: matrix products and reductions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import reduce
+
+from stridecut.core.scope import Shape
+from stridecut.models.onnx.constants import INT32, INT64, INTEGER_RANGES
+from stridecut.models.onnx.records import Tensor
+from stridecut.models.onnx.rules.call import Call, Unreadable, rule
+from stridecut.models.onnx.rules.elementwise import broadcast
+from stridecut.models.onnx.rules.integers import INTEGER_OPS, fitted
+
+
+@rule("MatMul MatMulInteger QLinearMatMul")
+def _matrix_product(call: Call) -> Tensor:
+    op = call.node.op_type
+    left, right = call.shape(0), call.shape(3 if op == "QLinearMatMul" else 1)
+    call.agree((left[-1], right[-2:][0]), "the inner sizes")
+    columns = right[-1:] if len(right) > 1 else ()
+    shape = broadcast(call, [left[:-2], right[:-2]]) + left[-2:-1] + columns
+    dtype = {"MatMulInteger": INT32, "QLinearMatMul": call[7].dtype}.get(op, call[0].dtype)
+    return Tensor(dtype or call[1].dtype, shape)
+
+
+@rule("MatMulNBits", "com.microsoft")
+def _packed_product(call: Call) -> Tensor:
+    return Tensor(call[0].dtype, (*call.shape()[:-1], call.number("N")))
+
+
+@rule("Gemm")
+def _general_product(call: Call) -> Tensor:
+    rows, inner = call.shape(0)[:: -1 if call.number("transA") else 1]
+    other, columns = call.shape(1)[:: -1 if call.number("transB") else 1]
+    call.agree((inner, other), "the inner sizes")
+    return Tensor(call[0].dtype, (rows, columns))
+
+
+@rule("Einsum")
+def _einsum(call: Call) -> Tensor:
+    terms, arrow, result = (
+        call.text("equation").replace(" ", "").replace("...", ".").partition("->")
+    )
+    found: dict[str, list[Shape]] = {}
+    for position, term in enumerate(terms.split(",")):
+        shape = call.shape(position)
+        for label in term:
+            width = len(call.shape(position)) - len(term) + 1 if label == "." else 1
+            found.setdefault(label, []).append(shape[:width])
+            shape = shape[width:]
+        if shape:
+            raise Unreadable
+    if not arrow:
+        once = [label for label, count in Counter(terms).items() if count == 1 and label.isalpha()]
+        result = "." * ("." in found) + "".join(sorted(once))
+    parts = [broadcast(call, found[label]) for label in result if label != "." or "." in found]
+    return Tensor(call[0].dtype, tuple([size for part in parts for size in part]))
+
+
+def _reduced(call: Call, axes: list[int]) -> Shape:
+    kept = call.number("keepdims", 1)
+    return tuple(
+        [1 if i in axes else n for i, n in enumerate(call.shape()) if kept or i not in axes]
+    )
+
+
+_FOLDS = {"ReduceProd": "Mul", "ReduceSum": "Add", "ReduceMin": "Min", "ReduceMax": "Max"}
+
+
+@rule("ReduceProd ReduceSum ReduceMin ReduceMax ReduceMean ReduceL1 ReduceL2 ReduceLogSum")
+@rule("ReduceLogSumExp ReduceSumSquare")
+def _reduce(call: Call) -> Tensor:
+    data, rank = call[0], len(call.shape())
+    axes = call.axes(1, rank) or ([] if call.number("noop_with_empty_axes") else [*range(rank)])
+    shape, fold = _reduced(call, axes), _FOLDS.get(call.node.op_type)
+    if fold and data.values and data.dtype in INTEGER_RANGES and set(shape) <= {1}:
+        if not any([value is None for value in data.values]):
+            total = reduce(lambda a, b: INTEGER_OPS[fold](call, a, b), data.values)
+            if fitted(call, total, data.dtype) == total:  # on overflow, runtimes differ
+                return Tensor(data.dtype, shape, (total,))
+    return Tensor(data.dtype, shape)
+
+
+@rule("ArgMax ArgMin")
+def _position(call: Call) -> Tensor:
+    return Tensor(INT64, _reduced(call, [call.axis(len(call.shape()))]))

@@ -1,0 +1,90 @@
+"""ONNX's own inference for one node, with our sizes passed through it as names."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TypeAlias
+
+import onnx
+from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper
+
+from stridecut.models.onnx.records import Tensor
+from stridecut.models.onnx.rules.call import Call
+from stridecut.symbolic import Int
+
+Sizes: TypeAlias = "tuple[int | str | None, ...] | None"
+Described: TypeAlias = "tuple[int, Sizes, tuple[float, ...] | None]"
+
+_MAX_CACHED_ATTRIBUTES = 4_096  # bytes
+
+
+def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tensor]:
+    """Return the outputs as ONNX infers them: nothing for an op that it does not know."""
+    names: dict[Int, str] = {}
+
+    def describe(tensor: Tensor) -> Described:
+        sizes = tensor.shape and tuple(
+            [
+                n if isinstance(n, int) else names.setdefault(n, f"d{len(names)}")
+                for n in tensor.shape
+            ]
+        )
+        constant = all([isinstance(value, int | float) for value in tensor.values or ()])
+        return tensor.dtype, sizes, tensor.values if constant else None  # type: ignore[return-value]
+
+    inputs = tuple([tensor and describe(tensor) for tensor in call.inputs])
+    attributes = tuple([(name, a.SerializeToString()) for name, a in call.attributes.items()])
+    small = sum([len(content) for _, content in attributes]) <= _MAX_CACHED_ATTRIBUTES
+    outputs = (_infer if small else _infer.__wrapped__)(
+        call.node.op_type, domain, version, attributes, inputs, len(call.node.output)
+    )
+    sizes = {name: size for size, name in names.items()}
+
+    def read(size: int | str | None) -> Int:
+        if trust_sizes and size is not None and (isinstance(size, int) or size in sizes):
+            return size if isinstance(size, int) else sizes[size]
+        return call.fresh()
+
+    return [Tensor(dtype, shape and tuple(map(read, shape))) for dtype, shape in outputs]  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=4_096)
+def _infer(
+    op: str,
+    domain: str,
+    version: int,
+    attributes: tuple[tuple[str, bytes], ...],
+    inputs: tuple[Described | None, ...],
+    count: int,
+) -> list[tuple[int, Sizes]]:
+    given = {f"in{position}": described for position, described in enumerate(inputs) if described}
+    if not all([dtype for dtype, _, _ in given.values()]):
+        return []
+    try:
+        node = NodeProto(op_type=op, domain=domain, output=[f"out{i}" for i in range(count)])
+        node.input.extend([f"in{i}" if described else "" for i, described in enumerate(inputs)])
+        for name, content in attributes:
+            node.attribute.append(AttributeProto.FromString(content))
+            node.attribute[-1].name = name  # a function's caller may know it by another
+        types = {name: helper.make_tensor_type_proto(d, n) for name, (d, n, _) in given.items()}
+        data: dict[str, TensorProto] = {
+            name: helper.make_tensor(name, dtype, sizes, values)  # type: ignore[arg-type]
+            for name, (dtype, sizes, values) in given.items()
+            if values is not None
+        }
+        schema = onnx.defs.get_schema(op, version, domain)
+        opsets = [helper.make_opsetid(domain, version)]
+        found = onnx.shape_inference.infer_node_outputs(schema, node, types, data, None, opsets)
+    except Exception:  # its C++ errors arrive as many unrelated types
+        return []
+    return [_read_type(found.get(name, TypeProto())) for name in node.output]
+
+
+def _read_type(kind: TypeProto) -> tuple[int, Sizes]:
+    tensor = kind.tensor_type
+    if not tensor.HasField("shape"):
+        return tensor.elem_type, None
+    sizes = [
+        dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in tensor.shape.dim
+    ]
+    return tensor.elem_type, tuple(sizes)
