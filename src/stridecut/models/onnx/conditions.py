@@ -5,7 +5,8 @@ from __future__ import annotations
 from stridecut.errors import SliceError
 from stridecut.symbolic import Bool, Condition, Facts, Symbol, Undecided, eq, negate, substitute
 from stridecut.symbolic.budget import Budget
-from stridecut.symbolic.conditions import AnyOf
+from stridecut.symbolic.conditions import ZERO, AnyOf, Compare
+from stridecut.symbolic.expr import Max, Min, assemble, split
 from stridecut.symbolic.solver import QUICK
 from stridecut.symbolic.sweep import nearest_solution
 
@@ -26,8 +27,10 @@ def plainly(facts: Facts, condition: Bool) -> list[Bool]:
     try:
         if len(symbols) == 1:
             parts = _on_one_symbol(facts, condition, symbols[0])
-        elif type(condition) is AnyOf and len(symbols) <= _MAX_SYMBOLS:
-            parts = [s > 0 for s in symbols if not facts.possible(_at_zero(condition, s))] + parts
+        elif len(symbols) <= _MAX_SYMBOLS:
+            parts = [_as_order(condition)]
+            if type(condition) is AnyOf:
+                parts[:0] = [s > 0 for s in symbols if not facts.possible(_at_zero(condition, s))]
     except (Undecided, SliceError):
         return [condition]
     if parts == [condition]:
@@ -38,6 +41,17 @@ def plainly(facts: Facts, condition: Bool) -> list[Bool]:
             kept.append(part)
             facts = facts.assume(part)
     return kept
+
+
+def _as_order(condition: Condition) -> Bool:
+    """`a == min(a, b)` says `a <= b`."""
+    if type(condition) is Compare and condition.relation == ZERO:
+        for atom, sign in split(condition.value)[0]:
+            rest = atom - sign * condition.value
+            if isinstance(atom, Min | Max) and abs(sign) == 1 and rest in atom.args:
+                others = assemble(type(atom), [arg for arg in atom.args if arg != rest])
+                return rest <= others if type(atom) is Min else rest >= others
+    return condition
 
 
 def _at_zero(condition: Condition, symbol: Symbol) -> Bool:

@@ -57,6 +57,7 @@ class Knowledge:
         """The outputs of the nodes seen since the facts last grew."""
         self.sites: dict[object, SliceSite] = {}
         """The record of each Slice among those."""
+        self._settled: dict[Node, Any] = {}
         self._learnt = 0
         self._stated: set[tuple[Bool, bool]] = set()
         self._solved: ChainMap[str, Int] = ChainMap()  # fresh symbols, in terms of older ones
@@ -88,6 +89,7 @@ class Knowledge:
                 self.facts = facts
                 self._learnt += 1
                 self.results.clear()
+                self._settled.clear()
 
     def solve(self, left: Int, right: Int) -> bool:
         """Use an equality to do away with its newest fresh symbol. Returns whether it could."""
@@ -99,6 +101,7 @@ class Knowledge:
         if abs(coefficient) != 1 or name in symbols_of(equal):
             return False
         self._solved[name] = equal
+        self._settled.clear()
         return True
 
     def resolve(self, value: Any) -> Any:
@@ -108,9 +111,6 @@ class Knowledge:
             if len(stale) == 1 and type(value) is Symbol and value.name in self._solved:
                 self._solved[next(iter(stale))] = self._solved[value.name]  # shorten the path
         return value
-
-    def current(self, tensor: Tensor) -> Tensor:
-        return tensor.map(self.resolve) if any(self._solved.maps) else tensor
 
     def shortest(self, value: Any) -> Any:
         if not isinstance(value, Node) or type(value) is Symbol:
@@ -122,11 +122,17 @@ class Knowledge:
         """Return a value from an earlier node in the light of all that is known now."""
         if not isinstance(value, Node):
             return value
-        resolved = self.resolve(value)
-        if type(resolved) is Symbol:
-            low, high = self.facts.bounds(resolved)
-            return low if low == high else resolved
-        return value if resolved is value and self.facts.blank else self.shortest(resolved)
+        if value not in self._settled:
+            result = self.resolve(value)
+            if type(result) is Symbol:
+                low, high = self.facts.bounds(result)
+                result = low if low == high else result
+            elif result is not value or not self.facts.blank:
+                result = self.shortest(result)
+            if isinstance(result, Expr) and value in self._factors:
+                self._factors.setdefault(result, tuple(map(self.resolve, self._factors[value])))
+            self._settled[value] = result
+        return self._settled[value]
 
     def plainest(self, values: Iterable[Int]) -> Int:
         """Choose among equal values: one free of fresh symbols, and then the shortest."""

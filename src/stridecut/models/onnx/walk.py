@@ -16,7 +16,7 @@ from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
 from stridecut.models.onnx.rules import RULES, Call, Unreadable, fallback
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
-from stridecut.symbolic.expr import Node, Select
+from stridecut.symbolic.expr import Select
 from stridecut.symbolic.rewriting import walk
 
 MAX_DEPTH = 64
@@ -123,7 +123,7 @@ class Walk:
 
     def _close(self, known: Knowledge, first_slice: int) -> None:
         """Restate what was found along the way in the light of all that is known at the end."""
-        value = cache(known.settled)
+        value = known.settled
         tensor = cache(partial(Tensor.map, change=value))
         for body in known.bodies:
             body.facts = known.facts
@@ -167,8 +167,7 @@ class Walk:
         self.frames.append(self.frames[-1])
         self._nodes(body, known)
         self.frames.pop()
-        # What the body learns holds on no other round of a loop, so outputs are taken first.
-        outputs = [known.current(body.tensor(value.name)) for value in graph.output]
+        outputs = [body.tensor(value.name).map(known.settled) for value in graph.output]
         if known is not call.known:
             self._close(known, first_slice)
         return outputs
@@ -237,7 +236,7 @@ class Walk:
             return outputs
         made, needs = len(self.fresh.order), len(self.analysis.requirements)
         slices = len(self.analysis.slices)
-        call.inputs = [tensor and known.current(tensor) for tensor in call.inputs]
+        call.inputs = [tensor and tensor.map(known.settled) for tensor in call.inputs]
         function = self.functions.get((domain, op, node.overload))
         if function is not None and (domain, op) not in RULES:
             outputs = self._call(call, function)

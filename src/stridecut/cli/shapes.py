@@ -1,0 +1,33 @@
+"""`stridecut shapes`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stridecut.cli.options import Assume, Json
+from stridecut.cli.terminal import print_json, print_line
+
+
+def shapes(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Where to write the annotated model.")
+    ] = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Annotate every tensor of an ONNX model with its true sizes, in the inputs' symbols.
+
+    Example: stridecut shapes model.onnx -o annotated.onnx --assume 'seq>=4'
+    """
+    from stridecut.models.onnx import annotate
+
+    report = annotate.shapes(model, output, assume)
+    if as_json:
+        print_json(report.to_json())
+    else:
+        for line in report.lines():
+            print_line(line)
