@@ -2,44 +2,256 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from stridecut.api.reading import select_known
-from stridecut.api.spec import Spec
-from stridecut.arrays.checks import check_gradient, check_out, known_shape
+from stridecut.api.spec import Chain, Spec
+from stridecut.arrays import checks
 from stridecut.core.index import to_python
+from stridecut.dialects.common.op import Op
+from stridecut.errors import SliceError
+from stridecut.kernels.cpu import transfers
+from stridecut.kernels.cpu.transfers import TINY_BYTES
+
+_BASIC = frozenset((slice, int, type(None), type(...)))
+_OVERLAP_WORK = 10_000
+_LAZY_ZERO_BYTES = 32 * 1024 * 1024  # from here up, allocators hand out untouched zero pages
+
+
+def _indices(spec: Spec, shape: tuple[int, ...]) -> list[tuple[object, ...]]:
+    # The ellipsis makes NumPy return a 0-d view where it would return a scalar.
+    return [(*to_python(stage), ...) for stage in select_known(spec, shape).stages()]
+
+
+_cached_indices = lru_cache(maxsize=1024)(_indices)
 
 
 def view(x: Any, spec: Spec) -> Any:
-    for stage in select_known(spec, x.shape).stages():
-        x = x[(*to_python(stage), ...)]
+    kind = type(spec)
+    if type(x) is not ndarray:
+        x = np.asarray(x) if isinstance(x, np.matrix) else x  # a matrix would keep rank 2
+    elif kind is tuple or kind in _BASIC:
+        # NumPy reads a plain index itself. If it refuses, the engine words the error.
+        kept = False
+        for entry in spec if kind is tuple else (spec,):
+            if type(entry) is not int:
+                if type(entry) not in _BASIC:
+                    break
+                kept = True
+        else:
+            try:
+                return x[spec] if kept else x[(*spec, ...) if kind is tuple else (spec, ...)]
+            except (IndexError, TypeError, ValueError, OverflowError):
+                pass
+    hashable = kind is str or isinstance(spec, (Op, Chain))
+    try:
+        for index in (_cached_indices if hashable else _indices)(spec, x.shape):
+            x = x[index]
+    except IndexError as error:  # more axes than NumPy allows
+        raise SliceError(f"NumPy cannot hold the result: {error}") from None
     return x
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether bytes are all there is to an array: no references, masks or units."""
+    return (type(x) is ndarray or type(x) is np.memmap) and not x.dtype.hasobject
+
+
+@lru_cache(maxsize=64)
+def _has_holes(dtype: Any) -> bool:
+    """Whether a record has bytes outside its fields, which may belong to another view."""
+    if dtype.names is None:
+        return bool(dtype.subdtype and _has_holes(dtype.base))
+    fields = sorted(
+        ((field[1], field[0]) for field in map(dtype.fields.get, dtype.names)), key=lambda f: f[0]
+    )
+    end = 0
+    for offset, field in fields:
+        if offset > end or _has_holes(field):
+            return True
+        end = max(end, offset + field.itemsize)
+    return bool(end < dtype.itemsize)
+
+
+def _takes_bytes(target: Any) -> bool:
+    return _is_plain(target) and not (target.dtype.names is not None and _has_holes(target.dtype))
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    if not np.may_share_memory(a, b):
+        return False
+    with suppress(np.exceptions.TooHardError):
+        return bool(np.shares_memory(a, b, _OVERLAP_WORK))
+    return True
+
+
+def _check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> None:
+    if not isinstance(out, ndarray):
+        raise SliceError(f"out must be a NumPy array, as the input is, not {checks.kind_of(out)}")
+    checks.check_out(out, shape, dtype)
+    _check_writable("out", out)
+    if not out.flags.forc:
+        checks.check_distinct_elements("out", shape, out.strides, out.itemsize)
+
+
+def _check_writable(role: str, target: Any) -> None:
+    if not target.flags.writeable:
+        raise SliceError(f"{role} is read-only")
+
+
+def _duplicate(source: Any) -> Any:
+    if not _is_plain(source):
+        return source.copy("C")
+    result = np.empty(source.shape, source.dtype)
+    if result.nbytes < TINY_BYTES or not transfers.copy(result, source, True):
+        result[...] = source
+    return result
+
+
+def _write(target: Any, source: Any) -> None:
+    """Copy between arrays of one shape and dtype, as if all were read before any is written."""
+    if target.nbytes >= TINY_BYTES and _takes_bytes(target) and _is_plain(source):
+        if _overlap(target, source):
+            source = _duplicate(source)
+        if transfers.copy(target, source):
+            return
+    # NumPy's own assignment misses some overlaps: of records, and of unlike 1-d strides.
+    target[...] = source.copy() if _overlap(target, source) else source
 
 
 def copy(x: Any, spec: Spec, out: Any = None) -> Any:
     source = view(x, spec)
     if out is None:
-        return source.copy()
-    check_out(out, source.shape, source.dtype)
-    out[...] = source
+        if source.nbytes < TINY_BYTES and type(source) is ndarray:
+            return source.copy()
+        return _duplicate(source)
+    _check_out(out, source.shape, source.dtype)
+    _write(out, source)
     return out
 
 
 def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> list[Any]:
-    return [copy(x, s, o) for s, o in zip(specs, out or [None] * len(specs), strict=True)]
+    sources = [view(x, spec) for spec in specs]
+    if out is None:
+        if (
+            not sources
+            or not _is_plain(sources[0])
+            or sum([s.nbytes for s in sources]) < TINY_BYTES
+        ):
+            return [_duplicate(source) for source in sources]
+        targets = [np.empty(source.shape, source.dtype) for source in sources]
+    else:
+        targets = list(out)
+        for target, source in zip(targets, sources, strict=True):
+            _check_out(target, source.shape, source.dtype)
+        _check_apart(targets)
+        if any(_overlap(target, x) for target in targets):
+            sources = [_duplicate(source) for source in sources]
+    pairs = [(t, s) for t, s in zip(targets, sources, strict=True) if t.nbytes]
+    if not (
+        sum([target.nbytes for target in targets]) >= TINY_BYTES
+        and all([_takes_bytes(target) and _is_plain(source) for target, source in pairs])
+        and transfers.copy_many([t for t, _ in pairs], [s for _, s in pairs], out is None)
+    ):
+        for target, source in zip(targets, sources, strict=True):
+            _write(target, source)
+    return targets
+
+
+def _check_apart(targets: list[Any]) -> None:
+    """Refuse outputs that share memory. Only those whose extents meet are compared."""
+    if len(targets) <= 8:
+        suspects: Iterable[tuple[Any, Any]] = combinations(targets, 2)
+    else:
+        extents = sorted((np.lib.array_utils.byte_bounds(t), i) for i, t in enumerate(targets))
+        suspects = (
+            (targets[i], targets[j])
+            for position, ((_, end), i) in enumerate(extents)
+            for _, j in extents[position + 1 : bisect_left(extents, ((end,),))]
+        )
+    if any(_overlap(a, b) for a, b in suspects):
+        raise SliceError("two arrays in out share memory, so one slice would overwrite another")
 
 
 def assign(x: Any, spec: Spec, value: Any) -> Any:
-    view(x, spec)[...] = value
+    target = view(x, spec)
+    _check_writable("the array", target)
+    if not isinstance(value, ndarray) or value.dtype != target.dtype:
+        with checks.converting_value(target.dtype):
+            if target.dtype.hasobject or (isinstance(value, ndarray) and not _is_plain(value)):
+                target[...] = value  # sequences of objects, masks and units have rules of their own
+                return x
+            value = _convert(value, target)
+    if value.shape != target.shape:
+        value = value.reshape(checks.broadcast_shape(value.shape, target.shape))
+        if target.nbytes < TINY_BYTES or not _is_plain(value):
+            target[...] = value.copy()
+            return x
+        value = np.broadcast_to(value.copy() if _overlap(target, value) else value, target.shape)
+    if value.dtype == target.dtype:
+        _write(target, value)
+    else:
+        target[...] = value
     return x
 
 
+def _convert(value: Any, target: Any) -> Any:
+    """Return the value as an array. A cast that could fail part-way is done here, beforehand."""
+    if isinstance(value, np.generic):
+        converted = np.empty(1, target.dtype)
+        converted[:] = value
+        return converted.reshape(())
+    if not isinstance(value, ndarray):
+        return np.asarray(value, target.dtype)
+    cannot_fail = value.dtype.kind in "biuf" and target.dtype.kind in "biufc"
+    if cannot_fail and value.size == target.size and not _overlap(target, value):
+        return value  # NumPy casts as it writes, with no copy in between
+    return value.astype(target.dtype)
+
+
 def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
-    result = np.zeros(known_shape(shape), dy.dtype)
-    target = view(result, spec)
-    check_gradient(dy, target.shape)
-    target[...] = dy
-    return result if out is None else copy(result, ..., out)
+    sizes = checks.known_shape(shape)
+    zeroed = False
+    if out is not None:
+        _check_out(out, sizes, dy.dtype)
+        whole = out
+    else:
+        zeroed = (
+            not _is_plain(dy)
+            or not 0 < prod(sizes) * dy.itemsize - 4 * TINY_BYTES < _LAZY_ZERO_BYTES
+        )
+        whole = _allocate(dy, sizes, zeroed)
+    part = view(whole, spec)
+    checks.check_gradient(dy, part.shape)
+    if out is not None and _overlap(out, dy):
+        dy = _duplicate(dy)
+    if not (
+        dy.nbytes
+        and whole.nbytes >= TINY_BYTES
+        and whole.flags.forc
+        and _takes_bytes(whole)
+        and _is_plain(dy)
+        and transfers.gradient(whole, part, dy, out is None, zeroed)
+    ):
+        if not zeroed:
+            _write(whole, np.broadcast_to(np.zeros((), dy.dtype), sizes))
+        _write(part, dy)
+    return whole
+
+
+def _allocate(like: Any, shape: tuple[int, ...], zeroed: bool) -> Any:
+    try:
+        if type(like) is not ndarray and isinstance(like, np.ma.MaskedArray):
+            return np.ma.zeros(shape, like.dtype)
+        return (np.zeros if zeroed else np.empty)(shape, like.dtype)
+    except ValueError as error:
+        raise SliceError(f"NumPy cannot hold an array of shape {shape}: {error}") from None

@@ -1,0 +1,81 @@
+"""A program: the table of 64-bit words that tells the runtime which tiles to run.
+
+    header, then (array, offset) for each stream, then the tasks
+
+Work is cut into chunks. Chunk `c` of `C` takes the same fraction of every task's tiles,
+so that tasks which cover the same memory meet it while it is still in cache.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from stridecut.kernels.cpu.pattern import Pattern
+
+CHUNKS, TASKS, STREAMS, THREADS, HEADER_SIZE = range(5)
+"""The header. `THREADS` is the most that are worth using; 0 keeps the GIL."""
+KERNEL_ADDRESS, FIRST_STREAM, TILES, ROWS, CELLS, LOOPS, STRIDES = range(7)
+TASK_SIZE = STRIDES + 5
+"""A task's fixed words. Its tile loops follow."""
+
+_CHUNK_BYTES = 96 * 1024
+_BYTES_PER_THREAD = 96 * 1024
+_GIL_BYTES = 64 * 1024
+
+
+class TileLoop(NamedTuple):
+    """A loop over tiles. Its last turn takes the rows or cells that are left over."""
+
+    count: int  # type: ignore[assignment]
+    dst: int
+    src: int
+    spare_rows: int = 0
+    spare_cells: int = 0
+
+
+class Stream(NamedTuple):
+    """An address: an offset from the first element of one of the call's arrays."""
+
+    array: int
+    offset: int
+
+
+class Task(NamedTuple):
+    """One kernel, run over tiles of `rows` by `cells`."""
+
+    pattern: Pattern
+    streams: tuple[Stream, ...]
+    rows: int
+    cells: int
+    strides: tuple[int, int, int, int, int]
+    loops: tuple[TileLoop, ...]
+    """Innermost first."""
+    traffic: int
+    """About how many bytes of cache lines the task touches."""
+
+
+def encode(tasks: Sequence[Task], kernels: Sequence[int]) -> bytes:
+    streams: list[int] = []
+    words: list[int] = []
+    most_tiles = 1
+    for task, kernel in zip(tasks, kernels, strict=True):
+        tiles = 1
+        for loop in task.loops:
+            tiles *= loop.count
+        most_tiles = max(most_tiles, tiles)
+        words += (kernel, len(streams) // 2, tiles, task.rows, task.cells, len(task.loops))
+        words += task.strides
+        for loop in task.loops:
+            words += loop
+        for stream in task.streams:
+            streams += stream
+    traffic = sum([task.traffic for task in tasks])
+    chunks = max(1, min(most_tiles, traffic // _CHUNK_BYTES, 2**20))
+    threads = 0 if traffic < _GIL_BYTES else max(1, min(chunks, traffic // _BYTES_PER_THREAD))
+    return array("q", [chunks, len(tasks), len(streams) // 2, threads, *streams, *words]).tobytes()
+
+
+def threads_wanted(program: bytes) -> int:
+    return memoryview(program).cast("q")[THREADS]
