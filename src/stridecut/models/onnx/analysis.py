@@ -5,8 +5,10 @@ from __future__ import annotations
 from stridecut.models.onnx.io import ModelLike, load
 from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.symbols import Symbols
-from stridecut.symbolic import Assumptions, read_assumptions
+from stridecut.symbolic import INT64_MAX, Assumptions, read_assumptions
 
+MAX_SIZE = INT64_MAX - 1
+"""The longest axis. One short of the type's limit, so that PyTorch's end `-INT64_MAX` is open."""
 _MAX_RESTARTS = 6
 
 
@@ -22,7 +24,7 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
     >>> analyse(model, "n <= 100").main.tensors["y"].shape
     (min(n, 4),)
     """
-    loaded, assumed = load(model), read_assumptions(assume)
+    loaded, assumed = load(model), read_assumptions(assume, MAX_SIZE)
     from stridecut.models.onnx.walk import Walk  # it imports onnx, which `load` has found
 
     graph = loaded.proto.graph

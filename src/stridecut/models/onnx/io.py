@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
@@ -59,9 +59,8 @@ def load(model: ModelLike) -> Model:
     except (DecodeError, UnicodeDecodeError):
         raise SliceError(f"{shown} is not an ONNX model, or it is truncated") from None
     _check_whole(proto, shown)
-    if b"location" in content:  # far quicker than visiting every node
-        for location in {_place(tensor).location for tensor in _external(proto)}:
-            _data_file(path, location)
+    for location in {place.location for _, place in _external(proto, content)}:
+        _data_file(path, location)
     return Model(proto, path)
 
 
@@ -109,10 +108,6 @@ def is_external(tensor: TensorProto) -> bool:
     return tensor.data_location == tensor.EXTERNAL
 
 
-def _external(proto: ModelProto) -> Iterable[TensorProto]:
-    return filter(is_external, _tensors(proto))
-
-
 class _Place(NamedTuple):
     location: str
     offset: int
@@ -134,6 +129,13 @@ def _place(tensor: TensorProto) -> _Place:
             f"tensor {quoted(tensor.name)} has a damaged external-data entry: {quoted(entries)}"
         ) from None
     return _Place(location, offset, length)
+
+
+def _external(proto: ModelProto, content: bytes | None) -> list[tuple[TensorProto, _Place]]:
+    """Return the external tensors of a model, which may be given in serialised form too."""
+    if content is not None and b"location" not in content:  # quicker than visiting every node
+        return []
+    return [(tensor, _place(tensor)) for tensor in _tensors(proto) if is_external(tensor)]
 
 
 def _data_file(model: Path, location: str) -> Path:
@@ -170,16 +172,15 @@ def save(proto: ModelProto, output: str | os.PathLike[str], source: Path | None 
     a 2 GB file go there too. In both cases `proto` is changed to point at that file.
     Refuses to replace the source or its data.
     """
-    target = Path(output)
-    external = [(tensor, _place(tensor)) for tensor in _external(proto)] if source else []
+    target, content = Path(output), _serialised(proto)
+    external = _external(proto, content) if source else []
     locations = sorted({place.location for _, place in external})
     files = {location: _data_file(source, location) for location in locations if source}
     inputs = [source, *files.values()] if source else []
     moved = source and files and os.path.realpath(source.parent) != os.path.realpath(target.parent)
     with ExitStack() as stack:
         scratch = stack.enter_context(whole_file(target, *inputs))
-        content = None if moved else _serialised(proto)
-        if content is None:
+        if moved or content is None:
             beside = target.with_name(f"{target.name}.data")
             with stack.enter_context(whole_file(beside, *inputs)).open("wb") as data:
                 if moved:

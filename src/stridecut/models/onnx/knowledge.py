@@ -31,6 +31,7 @@ from stridecut.symbolic.expr import Node, Product, factors_of, split
 _MAX_RELATIONS = 64
 _MAX_LEARNT = 512
 _MAX_FACT_WEIGHT = 120
+_MAX_TIDY_WEIGHT = 120
 
 
 class FreshSymbols:
@@ -113,7 +114,7 @@ class Knowledge:
         return value
 
     def shortest(self, value: Any) -> Any:
-        if not isinstance(value, Node) or type(value) is Symbol:
+        if not isinstance(value, Node) or not 1 < value.weight <= _MAX_TIDY_WEIGHT:
             return value
         shorter = simplify(self.facts, value)
         return shorter if not isinstance(shorter, Node) or shorter.weight <= value.weight else value

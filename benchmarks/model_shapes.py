@@ -1,0 +1,95 @@
+"""`stridecut.models.shapes` beside onnxruntime's `symbolic_shape_infer`.
+
+    python -m benchmarks.model_shapes [--quick] [NAME.onnx ...]
+
+Both get the model in memory, without annotations. stridecut's are checked against execution
+on the inputs in `tests/models/data/NAME.inputs.json`, where there are any.
+"""
+
+import argparse
+import logging
+import random
+import re
+from functools import partial
+from pathlib import Path
+
+import onnx
+from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
+
+from benchmarks.timing import print_table, race
+from stridecut.models import shapes
+from tests.models.shapes.execution import DATA, Comparison, program, recorded_feeds
+
+
+def stripped(path):
+    model = onnx.load(path)
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    return model
+
+
+def chain(length, seed=0):
+    rng, nodes = random.Random(seed), ["t0 = Identity(x)"]
+    for i in range(length):
+        start, end = rng.randint(0, 2), rng.choice([-1, 2**63 - 1])
+        nodes.append(f"t{i + 1} = Slice(t{i}, #[{start}], #[{end}], #[{i % 2}])")
+    return program("float[n, m] x", ";".join([*nodes, f"y = Identity(t{length})"]))
+
+
+def peer(model):
+    return SymbolicShapeInference.infer_shapes(model, auto_merge=True, guess_output_rank=True)
+
+
+def resolved(model):
+    """Count the dimensions of Slice outputs that mention no symbol but the inputs'."""
+    graph = model.graph
+    given = {dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim}
+    cut = {node.output[0] for node in graph.node if node.op_type == "Slice"}
+    known = given | {"if", "else"}
+    values = {value.name: value for value in (*graph.value_info, *graph.output)}
+    dims = [dim for name in cut & set(values) for dim in values[name].type.tensor_type.shape.dim]
+    return sum(
+        dim.HasField("dim_value")
+        or (dim.dim_param != "" and set(re.findall(r"[A-Za-z_]\w*\b(?!\()", dim.dim_param)) <= known)
+        for dim in dims
+    )
+
+
+def compare(name, model, rounds):
+    comparison, inputs = Comparison(model), DATA / f"{name}.inputs.json"
+    if inputs.exists():
+        assert all(map(comparison.check, recorded_feeds(inputs))), f"{name} does not run"
+    total = sum(len(site.shape_out or ()) for site in comparison.analysis.slices if not site.body.path)
+    row = [name, len(model.graph.node), total, resolved(comparison.annotated)]
+    try:
+        theirs = resolved(peer(model))
+    except Exception:  # it gives up on some models, in many ways
+        return [*row, None, None, None]
+    times = race({"ours": partial(shapes, model), "peer": partial(peer, model)}, rounds)
+    return [*row, theirs, times["ours"] * 1e3, times["peer"] / times["ours"]]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", type=Path, help="more models to measure")
+    parser.add_argument("--quick", action="store_true", help="one round, and short chains")
+    arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
+    rounds = 1 if arguments.quick else 5
+    models = {path.stem: stripped(path) for path in [*sorted(DATA.glob("*.onnx")), *arguments.models]}
+    models["chain of 12"] = chain(12)
+    print_table(
+        ["Model", "Nodes", "Slice dimensions", "Resolved", "By the peer", "ms", "Times faster"],
+        (compare(name, model, rounds) for name, model in models.items()),
+    )
+    growth = []
+    for length in (100, 300) if arguments.quick else (250, 2_500, 25_000):
+        model = chain(length)
+        seconds = race({"ours": partial(shapes, model)}, 1)["ours"]
+        growth.append([len(model.graph.node), seconds / len(model.graph.node) * 1e6])
+    print_table(["Nodes", "µs a node"], growth)
+
+
+if __name__ == "__main__":
+    main()
