@@ -1,0 +1,97 @@
+"""Listing a model's slices in Python notation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from stridecut.api.explain import explain as explain_slice
+from stridecut.api.infer import PublicShape
+from stridecut.dialects.common.attributes import to_json
+from stridecut.errors import InvalidSliceError, UndefinedSliceError
+from stridecut.models.faults import faults_of
+from stridecut.models.findings import counted, list_names
+from stridecut.models.reading import read_model
+from stridecut.models.sites import Use, format_shape, merged, output_shape
+from stridecut.symbolic import Assumptions
+
+if TYPE_CHECKING:
+    from stridecut.models.onnx.io import ModelLike
+
+
+@dataclass(frozen=True)
+class SliceGroup:
+    """Slices with the same spelling and shapes."""
+
+    python: str
+    """The Python index, or the op itself where it has none."""
+    shape_in: PublicShape
+    shape_out: PublicShape
+    remarks: tuple[str, ...]
+    """Where it is invalid, undefined or hazardous."""
+    names: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"count": len(self.names)} | {key: to_json(v) for key, v in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class ModelExplanation:
+    """A model's slices, grouped, in the order of their first use."""
+
+    groups: tuple[SliceGroup, ...]
+
+    @property
+    def slices(self) -> int:
+        return sum(len(group.names) for group in self.groups)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"slices": self.slices, "groups": [group.to_json() for group in self.groups]}
+
+    def lines(self) -> Iterator[str]:
+        patterns: dict[str, list[SliceGroup]] = {}
+        for group in self.groups:
+            patterns.setdefault(group.python, []).append(group)
+        for python, groups in patterns.items():
+            yield python
+            for group in groups:
+                shapes = f"{format_shape(group.shape_in)} -> {format_shape(group.shape_out)}"
+                yield f"  {shapes}  {list_names(group.names)}"
+                yield from (f"    {remark}" for remark in group.remarks)
+        yield f"{counted(self.slices, 'slice')} in {counted(len(patterns), 'pattern')}"
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def explain(model: ModelLike, assume: Assumptions = ()) -> ModelExplanation:
+    """Return the slices of an ONNX, TFLite or GraphDef model, with the shapes in and out.
+
+    Raises `SliceError` for a file that cannot be read; a faulty slice is listed with its fault.
+
+    >>> print(explain("tests/models/data/wrong/window_mean.onnx"))
+    x[:, -4:]
+      (1, T) -> (1, min(T, 4))  '/Slice'
+    1 slice in 1 pattern
+    """
+    sites, _ = read_model(model, assume)
+    grouped: dict[tuple[str, PublicShape, PublicShape, tuple[str, ...]], list[str]] = {}
+    for use, names in sites.names.items():
+        remarks = [
+            f"{fault.kind}: {fault.message}"
+            for fault in faults_of(use)
+            if fault.kind != "invalid" or fault.when is True
+        ]
+        key = python_of(use), use.shape, merged(output_shape(use), use.declared), tuple(remarks)
+        grouped.setdefault(key, []).extend(names)
+    return ModelExplanation(tuple([SliceGroup(*key, tuple(v)) for key, v in grouped.items()]))
+
+
+def python_of(use: Use) -> str:
+    if isinstance(use.op, str):
+        return "malformed"
+    try:
+        return explain_slice(use.op, use.shape, use.assumptions).python or repr(use.op)
+    except (InvalidSliceError, UndefinedSliceError):
+        return repr(use.op)

@@ -1,0 +1,130 @@
+"""Where a slice is invalid, undefined or hazardous, in any format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from stridecut.api.reading import read
+from stridecut.core.scope import Indeterminate, Scope, Shape
+from stridecut.core.selection import output_shape
+from stridecut.dialects.common.op import Op
+from stridecut.errors import InvalidSliceError, UndefinedSliceError
+from stridecut.models.findings import Finding, Severity, format_sizes
+from stridecut.models.plain_conditions import LARGE, assumption_for, compact, never, plainest
+from stridecut.models.sites import Sites, Use
+from stridecut.symbolic import Bool, Facts, Symbol, Undecided, ne, negate, symbols_of
+
+
+class Fault(NamedTuple):
+    """Something that is wrong with a slice at the sizes where `when` holds."""
+
+    kind: str
+    when: Bool
+    message: str
+    facts: Facts
+    """What holds by the time that it can happen."""
+
+
+def least_rank(op: Op) -> int:
+    """Return the lowest rank at which every part of the op has an axis to act on."""
+    front, back, exact = op.reach()
+    return front + back + (not exact)
+
+
+def faults_of(use: Use) -> Iterator[Fault]:
+    """Yield the faults that the facts do not rule out."""
+    op, scope = use.op, Scope(use.facts)
+    if isinstance(op, str):
+        yield Fault("invalid", True, op, use.facts)
+        return
+    ranked = use.shape is not None
+    try:
+        op.validate()
+    except (InvalidSliceError, UndefinedSliceError) as error:
+        yield Fault(_kind(type(error)), True, str(error), use.facts)
+        return
+    try:
+        shape = scope.shape(use.shape if use.shape is not None else (None,) * least_rank(op))
+        facts = scope.facts
+        sizes = output_shape(read(op, shape, scope), shape, scope)
+    except (InvalidSliceError, UndefinedSliceError) as error:
+        if ranked:
+            yield Fault(_kind(type(error)), True, str(error), use.facts)
+        return
+    except Indeterminate:
+        return
+    if op.has_unknowns:  # almost any fault is possible with some bound, so none is news
+        return
+    for condition, error_type, reason in scope.requirements:
+        yield Fault(_kind(error_type), negate(condition), reason, facts)
+        facts = facts.assume(condition)
+    for when, message in op.hazards(shape, scope):
+        if not never(scope.facts, when):
+            yield Fault("hazard", when, f"{op.name}: {message}", scope.facts)
+    if ranked and use.declared is not None:
+        yield from _misdeclared(use.declared, sizes, scope.facts)
+
+
+def _kind(error: type[Exception]) -> str:
+    return "undefined" if issubclass(error, UndefinedSliceError) else "invalid"
+
+
+def _misdeclared(declared: Sequence[int | None], sizes: Shape, facts: Facts) -> Iterator[Fault]:
+    if len(declared) != len(sizes):
+        yield Fault("declared", True, f"declared rank {len(declared)}, is {len(sizes)}", facts)
+        return
+    for axis, (claim, size) in enumerate(zip(declared, sizes, strict=True)):
+        if claim is not None and not never(facts, ne(claim, size)):
+            message = f"axis {axis} is declared {claim}, is {size}"
+            yield Fault("declared", ne(claim, size), message, facts)
+
+
+def judge(fault: Fault, names: Sequence[str], sites: Sites, conditional: bool) -> Finding | None:
+    """Weigh a fault without running the model.
+
+    Other ops may rule out the small sizes at which it shows. So it is an error only if no size
+    escapes it, or if it rests on the inputs' sizes alone and no large size does.
+    """
+    kind, when, message, facts = fault
+    symbols = symbols_of(when)
+    if never(facts, negate(when)):
+        severity: Severity = "warning" if kind == "hazard" else "error"
+        sizes = _example(facts, when, sites.inputs)
+        return Finding(severity, kind, tuple(names), message, sizes)
+    if not symbols <= sites.inputs:
+        if kind == "hazard" or (kind == "undefined" and _persists(fault)):
+            return Finding("warning", kind, tuple(names), message)
+        return None
+    if kind == "invalid":
+        limit = plainest(facts, negate(when))
+        text = f"{'where this runs it' if conditional else 'the model'} needs {limit} ({message})"
+        return Finding("note", "limit", tuple(names), text, None, compact(limit))
+    if (sizes := _example(facts, when, sites.inputs)) is None:
+        return None
+    certain = kind != "hazard" and not conditional and _persists(fault)
+    return Finding(
+        "error" if certain else "warning",
+        kind,
+        tuple(names),
+        f"{message}; this happens at {format_sizes(sizes, symbols)}",
+        sizes,
+        assumption_for(facts, negate(when)),
+    )
+
+
+def _persists(fault: Fault) -> bool:
+    large = [Symbol(name) >= LARGE for name in symbols_of(fault.when)]
+    return not never(fault.facts, *large) and never(fault.facts, negate(fault.when), *large)
+
+
+def _example(facts: Facts, when: Bool, inputs: set[str]) -> dict[str, int] | None:
+    """Return sizes of the inputs at which it happens, with no empty axis if that can be."""
+    for filled in ([Symbol(name) >= 1 for name in inputs], []):
+        try:
+            found = facts.example(when, *filled, symbols=inputs)
+        except Undecided:
+            continue
+        if found is not None:
+            return {name: found[name] for name in sorted(inputs)}
+    return None

@@ -1,0 +1,153 @@
+"""Comparing a model with the one that it was made from, where the original's slices clamp.
+
+An optimiser that folds a wrong size into a constant leaves no declared shape to check.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from itertools import combinations, islice
+from typing import Any
+
+import numpy as np
+
+from stridecut.api.reading import select
+from stridecut.core.scope import Indeterminate, Scope
+from stridecut.errors import InvalidSliceError, SliceError, UndefinedSliceError, quoted
+from stridecut.models.files import require_onnx
+from stridecut.models.findings import Finding, counted, format_sizes
+from stridecut.models.onnx.analysis import analyse
+from stridecut.models.onnx.graphs import output_names
+from stridecut.models.onnx.io import ModelLike
+from stridecut.models.onnx.records import Analysis
+from stridecut.models.onnx.running import Feeds, RunFailed, Session, feeds_at, undeclared
+from stridecut.models.onnx.sizing import FLOORS, Sizer, Sizes
+from stridecut.symbolic import Assumptions, Bool, Int, eq
+from stridecut.symbolic.conditions import Compare
+from stridecut.symbolic.expr import FloorDiv, Max, Min
+from stridecut.symbolic.rewriting import walk
+
+MAX_EDGES = 200
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4
+"""Optimisers reorder arithmetic. Half precision gets ten times as much."""
+
+
+def differences(model: Analysis, against: ModelLike, assume: Assumptions) -> Iterator[Finding]:
+    """Yield an error for the first size at which the outputs differ, or else a note."""
+    if isinstance(against, str | os.PathLike):
+        require_onnx(against, "--against")
+    original = analyse(against, assume)
+    _require_same_interface(model, original)
+    compared, failure = 0, "no size meets the requirements of both"
+    with (
+        Session(undeclared(original.model), original.model) as reference,
+        Session(undeclared(model.model), model.model) as session,
+    ):
+        for sizes in _telling_sizes(original, model):
+            try:
+                feeds, expected = reference.run_first(feeds_at(original, sizes))
+                found = _difference(session, reference, feeds, expected)
+            except RunFailed as error:
+                failure = str(error)
+                continue
+            if found is not None:
+                names, message = found
+                at = f"at {format_sizes(sizes)}, " if sizes else ""
+                yield Finding("error", "differs", names, at + message, sizes)
+                return
+            compared += 1
+    if not compared:
+        raise SliceError(f"--against compared nothing, since the original did not run: {failure}")
+    yield Finding("note", "run", (), f"outputs match the original's at {counted(compared, 'size')}")
+
+
+def _require_same_interface(model: Analysis, original: Analysis) -> None:
+    graph, first = model.model.proto.graph, original.model.proto.graph
+    given = {tensor.name for tensor in graph.initializer}
+    for role, extra in (
+        ("input", model.symbols.shapes.keys() - original.symbols.shapes.keys() - given),
+        ("output", set(output_names(graph)) - set(output_names(first))),
+    ):
+        if extra:
+            raise SliceError(f"the original has no {role} named {quoted(min(extra, key=str))}")
+
+
+def _telling_sizes(original: Analysis, model: Analysis) -> list[Sizes]:
+    """Return the sizes to compare, the smallest first, and those with an empty axis last."""
+    fixed = [
+        eq(before, after)
+        for name, shape in model.symbols.shapes.items()
+        for before, after in zip(original.symbols.shapes.get(name) or (), shape or (), strict=False)
+        if isinstance(after, int)
+    ]
+    sizer = Sizer(original, fixed)
+    found = list(sizer.candidates(True, FLOORS[:-1]))
+    small = [eq(symbol, size) for symbol in sizer.symbols for size in (0, 1, 3)]
+    for edge in islice(dict.fromkeys([*_edges(original), *small]), MAX_EDGES):
+        found += sizer.candidates(edge, FLOORS[:1])
+    distinct = {tuple(sizes.values()): sizes for sizes in found}
+    return [distinct[key] for key in sorted(distinct, key=lambda k: (0 in k, sum(k), k))]
+
+
+def _edges(analysis: Analysis) -> Iterator[Bool]:
+    """Yield conditions for being at, just before and just after each change in a slice's rule."""
+    for op, shape in dict.fromkeys((site.op, site.shape_in) for site in analysis.slices):
+        try:
+            selection = select([op], shape or (), Scope(analysis.assumed))
+        except (Indeterminate, InvalidSliceError, UndefinedSliceError):
+            continue
+        for value in (*selection.shape, *selection.firsts):
+            for turn in _turns(value):
+                if analysis.symbols.determine(turn):
+                    yield from (eq(turn, offset) for offset in (-1, 0, 1))
+
+
+def _turns(value: Int) -> Iterator[Int]:
+    """Yield expressions that are zero where a clamp, a choice or a rounding changes sides."""
+    for node in walk(value):
+        if isinstance(node, Min | Max):
+            yield from (a - b for a, b in combinations(node.args, 2))
+        elif type(node) is Compare:
+            yield node.value
+        elif type(node) is FloorDiv:
+            yield node.args[0] - 2 * node.args[1]
+
+
+def _difference(
+    session: Session, reference: Session, feeds: Feeds, expected: dict[str, Any]
+) -> tuple[tuple[str, ...], str] | None:
+    try:
+        outputs = session.run(feeds)
+    except RunFailed as error:
+        if session.unusable:
+            raise SliceError(f"--against cannot run the model: {error}") from None
+        return (), f"the original runs, but this model fails: {error}"
+    for name, output in outputs.items():
+        if message := _mismatch(output, expected[name]):
+            if _mismatch(reference.run(feeds)[name], expected[name]):
+                raise RunFailed(f"its output {quoted(name)} is random")
+            return (name,), message
+    return None
+
+
+def _mismatch(output: Any, expected: Any) -> str | None:
+    if isinstance(output, list) and isinstance(expected, list):
+        if len(output) != len(expected):
+            return f"it has {len(output)} items, but the original has {len(expected)}"
+        return next(filter(None, map(_mismatch, output, expected)), None)
+    if isinstance(output, dict) and isinstance(expected, dict):
+        return _mismatch(*[[table[key] for key in sorted(table)] for table in (output, expected)])
+    output, expected = np.asarray(output), np.asarray(expected)
+    if output.shape != expected.shape:
+        return f"its shape is {output.shape}, but the original gives {expected.shape}"
+    if output.dtype.kind == expected.dtype.kind == "f":
+        slack = 10 if min(output.itemsize, expected.itemsize) <= 2 else 1
+        tolerances = slack * RELATIVE_TOLERANCE, slack * ABSOLUTE_TOLERANCE
+        same = np.isclose(output, expected, *tolerances, equal_nan=True)
+    else:
+        same = np.asarray(output == expected)
+    if same.all():
+        return None
+    place = tuple(map(int, np.unravel_index(same.argmin(), same.shape)))
+    return f"element {list(place)} is {output[place]!s}, but the original gives {expected[place]!s}"

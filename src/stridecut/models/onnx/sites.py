@@ -1,0 +1,32 @@
+"""An ONNX model's slices, in the form that all formats share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from stridecut.errors import InvalidSliceError
+from stridecut.models.onnx.records import Analysis, Body, SliceSite
+from stridecut.models.sites import Sites, Use
+
+if TYPE_CHECKING:
+    from onnx import NodeProto
+
+
+def sites_of(analysis: Analysis) -> Sites:
+    sites = Sites(analysis.facts, set(analysis.symbols.axes))
+    for site in analysis.slices:
+        sites.add(node_name(site.node, site.body), use_of(site))
+    return sites
+
+
+def use_of(site: SliceSite) -> Use:
+    op = str(site.error) if isinstance(site.error, InvalidSliceError) else site.op
+    return Use(op, site.shape_in, site.body.facts, not site.always_runs)
+
+
+def node_name(node: NodeProto, body: Body) -> str:
+    return full_name(node.name or next(iter(node.output), node.op_type), body)
+
+
+def full_name(name: str, body: Body) -> str:
+    return f"{body.path}/{name}" if body.path else str(name)

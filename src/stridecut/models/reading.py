@@ -1,0 +1,32 @@
+"""Opening a model of any format."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from stridecut.extras import require
+from stridecut.models import graphdef, tflite
+from stridecut.models.files import format_of
+from stridecut.models.sites import Sites
+from stridecut.symbolic import INT32_MAX, Assumptions, read_assumptions
+
+if TYPE_CHECKING:
+    from stridecut.models.onnx.io import ModelLike
+    from stridecut.models.onnx.records import Analysis
+
+
+def read_model(model: ModelLike, assume: Assumptions) -> tuple[Sites, Analysis | None]:
+    """Return a model's slices, and for ONNX the analysis of all its tensors."""
+    if isinstance(model, str | os.PathLike):
+        kind = format_of(model)
+        if kind == "tflite":
+            return tflite.read_sites(model, read_assumptions(assume, INT32_MAX)), None
+        if kind == "graphdef":
+            return graphdef.read_sites(model, read_assumptions(assume)), None
+    require("onnx", "onnx")
+    from stridecut.models.onnx.analysis import analyse
+    from stridecut.models.onnx.sites import sites_of
+
+    analysis = analyse(model, assume)
+    return sites_of(analysis), analysis

@@ -1,0 +1,62 @@
+"""Slices that another framework cannot run as they are written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from stridecut.api.convert import convert
+from stridecut.api.spec import Chain
+from stridecut.core.scope import Indeterminate
+from stridecut.dialects.common.op import Op
+from stridecut.errors import InvalidSliceError, NotExpressibleError, SliceError, UndefinedSliceError
+from stridecut.models.explaining import python_of
+from stridecut.models.faults import least_rank
+from stridecut.models.findings import Finding, Severity
+from stridecut.models.sites import Sites, Use
+
+_HELPERS = ("squeeze", "unsqueeze", "flip")
+
+
+def target_findings(sites: Sites, target: str) -> Iterator[Finding]:
+    """Yield the slices that need more than one slice op of the target, or that have no spelling."""
+    convert(Chain(), target, ())  # a misspelt target is refused even if there is no slice
+    grouped: dict[tuple[Severity, str, tuple[str, ...]], list[str]] = {}
+    for use, names in sites.names.items():
+        if isinstance(use.op, Op) and (found := _obstacle(use.op, use, target)):
+            grouped.setdefault(found, []).extend(names)
+    for (severity, message, replacement), names in grouped.items():
+        yield Finding(severity, "target", tuple(names), message, replacement=replacement)
+
+
+def _obstacle(op: Op, use: Use, target: str) -> tuple[Severity, str, tuple[str, ...]] | None:
+    if op.name.partition(".")[0] == target.strip().lower():
+        return None
+    try:
+        ops = _converted(op, use, target)
+    except (InvalidSliceError, UndefinedSliceError):
+        return None  # reported as what it is
+    except NotExpressibleError as error:
+        # The target's own converter may know the sizes and bounds that this file does not hold.
+        blind = use.shape is None or None in use.shape or op.has_unknowns
+        text = f"no spelling of {python_of(use)} for {target} was found: {error}"
+        return "warning" if blind else "error", text, ()
+    if _is_direct(ops):
+        return None
+    replacement = tuple(map(repr, ops))
+    text = f"{target} cannot run {python_of(use)} as written; use {', then '.join(replacement)}"
+    return "error", text, replacement
+
+
+def _is_direct(ops: Chain) -> bool:
+    return len(ops) <= 1 and not any(op.name in _HELPERS for op in ops)
+
+
+def _converted(op: Op, use: Use, target: str) -> Chain:
+    if use.shape is None:
+        # A converter works out the rank, so needing one is no obstacle.
+        with suppress(Indeterminate, SliceError):
+            ops = convert(op, target, (None,) * least_rank(op), use.assumptions)
+            if _is_direct(ops):
+                return ops
+    return convert(op, target, use.shape, use.assumptions)
