@@ -1,5 +1,6 @@
 """Timing contenders side by side, so that the machine's noise meets them all alike."""
 
+import itertools
 import statistics
 import time
 
@@ -37,3 +38,18 @@ def print_table(header, rows):
     for row in rows:
         print(f"| {' | '.join(map(cell, row))} |", flush=True)
     print()
+
+
+def sets_for(traffic):
+    """Return how many sets of buffers it takes to touch 128 MB, within reason."""
+    return min(-(-128 * 2**20 // traffic), 6000)
+
+
+def rotating(calls):
+    """Return one callable that makes the next of these calls, after a round to warm them up."""
+    if len(calls) == 1:
+        return calls[0]
+    for call in calls * 2:
+        call()
+    turns = itertools.cycle(calls)
+    return lambda: next(turns)()

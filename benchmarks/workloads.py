@@ -1,5 +1,6 @@
 """Slices that people really copy."""
 
+import argparse
 import csv
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,17 @@ def load(name="workloads.csv"):
             )
             for row in csv.DictReader(file)
         ]
+
+
+def argument_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--table", default="workloads.csv", help="a table of workloads")
+    parser.add_argument("--rows", nargs="+", help="run only the rows with these names")
+    return parser
+
+
+def chosen(options):
+    return [row for row in load(options.table) if not options.rows or row.name in options.rows]
 
 
 def forward_and_flips(shape, index):

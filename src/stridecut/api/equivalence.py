@@ -68,12 +68,15 @@ def compare_at_every_rank(
     left: Sequence[Op], right: Sequence[Op], scope: Scope, where_left_runs: bool = False
 ) -> Equivalence:
     """Past the axes that the ops name, more axes change nothing, so a few ranks settle it."""
-    named = max(sum(sum(op.reach()[:2]) for op in ops) for ops in (left, right))
+    holds: bool | None = True
+    try:
+        named = max(sum(sum(op.reach()[:2]) for op in ops) for ops in (left, right))
+    except Indeterminate:
+        named, holds = 0, None  # a counterexample may still turn up
     limited = any(op.name != "numpy" for op in (*left, *right))
     highest = max(2 * named + 1, _RANKS_PAST_LIMITS * limited)
     if highest > MAX_RANK // 8:
         return Equivalence(None)
-    holds: bool | None = True
     for rank in range(highest + 1):
         inner = scope.fork()
         shape = inner.shape((None,) * rank)

@@ -78,9 +78,9 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
             return bool(compare_at_every_rank(ops, shorter, scope, where_left_runs=True))
         return bool(compare(ops, shorter, shape, scope))
 
-    reach = None if shape is not None else _joint_reach(ops)
     valid = scope.fork()
     try:
+        reach = None if shape is not None else _joint_reach(ops)
         sizes = (
             valid.shape((None,) * (reach.front + reach.back + (not reach.exact)))
             if reach

@@ -16,6 +16,7 @@ from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.parsing import clean, dotted_name, source_of
 
 _CALL = re.compile(r"(?!(?:slice|min|max|abs) ?\()[^\W\d][\w.]* ?\(.*\);?$")
+_NEXT_CALL = re.compile(r"\) (?=[\w.]+\(\w+=)")
 _JSON = re.compile(r"\[? ?\{|\[ ?\]$")
 _WORDS = {"true": True, "false": False, "null": None}
 
@@ -33,7 +34,11 @@ def parse_spec(text: str) -> list[Op]:
             op_of_record(record) for record in (records if isinstance(records, list) else [records])
         ]
     if _CALL.match(source):
-        return _ops_of_call(parse_source(source.removesuffix(";"), text, "an op"))
+        # `stridecut convert` prints a chain as one op a line.
+        source = _NEXT_CALL.sub("), ", source.removesuffix(";"))
+        tree = parse_source(source, text, "an op")
+        calls = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+        return [op for call in calls for op in _ops_of_call(call)]
     return [BasicIndex.of(index) for index in parse_indices(source)]
 
 

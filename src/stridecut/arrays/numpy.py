@@ -185,15 +185,20 @@ def _check_apart(targets: list[Any]) -> None:
 def assign(x: Any, spec: Spec, value: Any) -> Any:
     target = view(x, spec)
     _check_writable("the array", target)
+    if not _is_plain(target) or (isinstance(value, ndarray) and not _is_plain(value)):
+        # Objects, masks and units have rules of their own, and a view need not share a mask.
+        with checks.converting_value(target.dtype):
+            if target.size:
+                whole = np.asarray(x) if isinstance(x, np.matrix) else x
+                shared = isinstance(value, ndarray) and _overlap(target, value)
+                whole[_indices(spec, x.shape)[0]] = value.copy() if shared else value
+        return x
     if not isinstance(value, ndarray) or value.dtype != target.dtype:
         with checks.converting_value(target.dtype):
-            if target.dtype.hasobject or (isinstance(value, ndarray) and not _is_plain(value)):
-                target[...] = value  # sequences of objects, masks and units have rules of their own
-                return x
             value = _convert(value, target)
     if value.shape != target.shape:
         value = value.reshape(checks.broadcast_shape(value.shape, target.shape))
-        if target.nbytes < TINY_BYTES or not _is_plain(value):
+        if target.nbytes < TINY_BYTES:
             target[...] = value.copy()
             return x
         value = np.broadcast_to(value.copy() if _overlap(target, value) else value, target.shape)
@@ -244,14 +249,14 @@ def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
     ):
         if not zeroed:
             _write(whole, np.broadcast_to(np.zeros((), dy.dtype), sizes))
-        _write(part, dy)
+        assign(whole, spec, dy)
     return whole
 
 
 def _allocate(like: Any, shape: tuple[int, ...], zeroed: bool) -> Any:
     try:
         if type(like) is not ndarray and isinstance(like, np.ma.MaskedArray):
-            return np.ma.zeros(shape, like.dtype)
+            return np.ma.MaskedArray(np.zeros(shape, like.dtype), mask=False)
         return (np.zeros if zeroed else np.empty)(shape, like.dtype)
     except ValueError as error:
         raise SliceError(f"NumPy cannot hold an array of shape {shape}: {error}") from None

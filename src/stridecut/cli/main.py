@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import sys
 from importlib import import_module
@@ -14,6 +15,9 @@ from stridecut.errors import SliceError
 
 COMMANDS = ("explain", "convert", "cut", "shapes", "check", "simplify")
 """Each is a function of the same name in the module of the same name."""
+
+# `-3:` and `-k:` are slices, not options. A leading space tells the argument parser so.
+_NEGATIVE_SPEC = re.compile(r"-(?:[\d(]|\w[^=/\\.]*:[^/\\]*$)")
 
 
 def _version(wanted: bool) -> None:
@@ -50,6 +54,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
 
 def run(arguments: list[str]) -> int:
     """Run a command line, and return its exit status."""
+    arguments = [f" {text}" if _NEGATIVE_SPEC.match(text) else text for text in arguments]
     try:
         build_app(arguments)(arguments, prog_name="stridecut")
     except SystemExit as stop:

@@ -15,3 +15,9 @@ Assume = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+Shape = Annotated[
+    str | None,
+    typer.Option(
+        "--shape", "-s", metavar="SIZES", help="The input's sizes, such as n,3,224; ? is unknown."
+    ),
+]

@@ -12,6 +12,7 @@ from stridecut.symbolic.parsing import clean, dotted_name, read_int, source_of, 
 _UNKNOWN_NAME = "__unknown__"
 _SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?)?(?:[^\W\d][\w.]*)? ?(?=\[)")
 _BRACKET = re.compile(r"[][]")
+_SEPARATED_SIZES = re.compile(r"[(\[]? ?(?:\d+|\?)(?:(?: ?[xX\u00d7] ?| )(?:\d+|\?))+ ?[])]?")
 _BARE_QUESTION_MARK = re.compile(r"""(["'])[^"']*\1|\?""")
 
 
@@ -97,3 +98,23 @@ def _read_item(node: ast.expr) -> object:
 
 
 _ARRAY_MAKERS = ("array", "asarray", "tensor", "arange", "range", "ix_")
+
+
+def parse_shape(text: str) -> tuple[Bound, ...]:
+    """Read sizes, with or without brackets. `?` and `None` are unknown.
+
+    >>> parse_shape("(n, 3, None)"), parse_shape("1x3x8"), parse_shape("torch.Size([2])")
+    ((n, 3, ?), (1, 3, 8), (2,))
+    """
+    source = clean(text)
+    if _SEPARATED_SIZES.fullmatch(source):
+        source = ",".join(re.findall(r"\d+|\?", source))
+    node = parse_source(source or "()", text, "a shape such as n,3,224")
+    if (
+        isinstance(node, ast.Call)
+        and dotted_name(node.func).endswith(("Size", "Shape"))
+        and node.args
+    ):
+        node = node.args[0]
+    sizes = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+    return tuple([UNKNOWN if _is_none(size) else read_bound(size) for size in sizes])

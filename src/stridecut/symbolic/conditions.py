@@ -85,13 +85,22 @@ def ne(left: Int, right: Int) -> Bool:
 
 def _connect(kind: type[AllOf] | type[AnyOf], parts: Iterable[Bool]) -> Bool:
     neutral = kind is AllOf
-    kept: dict[Condition, None] = {}
-    for part in parts:
-        if isinstance(part, Condition):
-            kept.update(dict.fromkeys(part.args if type(part) is kind else (part,)))
-        elif part != neutral:
-            return not neutral
-    return kind(*kept) if len(kept) > 1 else next(iter(kept), neutral)
+    kept: dict[object, Condition] = {}
+    for whole in parts:
+        if not isinstance(whole, Condition):
+            if whole != neutral:
+                return not neutral
+            continue
+        for part in whole.args if type(whole) is kind else (whole,):
+            if type(part) is Compare and part.relation == NONNEGATIVE:
+                # Of two bounds on one sum, `and` needs the tighter and `or` the looser.
+                terms, constant = split(part.value)
+                rival = kept.setdefault(terms, part)
+                if (constant < split(rival.args[0])[1]) == neutral:
+                    kept[terms] = part
+            else:
+                kept[part] = part
+    return kind(*kept.values()) if len(kept) > 1 else next(iter(kept.values()), neutral)
 
 
 def all_of(parts: Iterable[Bool]) -> Bool:

@@ -15,7 +15,6 @@ from stridecut.kernels.cpu.code import I32, WORD, Code, Variable, Word
 from stridecut.kernels.cpu.program import TileLoop
 from stridecut.kernels.cpu.threads import MAX_THREADS
 
-
 # The pool's words. Those that several threads write have a cache line each.
 _LINE = 16
 THREAD_LIMIT, NAP_LOCK, _BUSY = 0, 1, 2

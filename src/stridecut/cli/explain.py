@@ -1,0 +1,45 @@
+"""`stridecut explain`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stridecut.cli.options import Assume, Json, Shape
+from stridecut.cli.terminal import print_json
+from stridecut.errors import SliceError
+
+
+def explain(
+    spec: Annotated[
+        str, typer.Argument(metavar="SPEC|MODEL", help="A slice, or an .onnx, .tflite or .pb file.")
+    ],
+    shape: Shape = None,
+    assume: Assume = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a slice does, or list the slices in a model.
+
+    Example: stridecut explain "[1:-1, ::-2]" --shape n,6
+    """
+    from stridecut.models.files import is_model_path
+
+    if is_model_path(spec):
+        from stridecut.cli.explain_model import explain_model
+
+        if shape is not None:
+            raise SliceError(
+                "a model holds its own shapes; use --assume 'n==3' rather than --shape"
+            )
+        explain_model(Path(spec), assume or [], as_json)
+        return
+    from stridecut.api.explain import explain as explain_spec
+    from stridecut.core.text import parse_shape
+
+    found = explain_spec(spec, None if shape is None else parse_shape(shape), assume)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        typer.echo("\n".join(found.lines(lambda cell: typer.style(cell, "black", "green"))))
