@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
 from pathlib import Path
 from typing import Any
 
@@ -74,13 +75,33 @@ def _integers(tensor: Any) -> list[int] | None:
     sizes = [dim.size for dim in tensor.shape.dim]
     if tensor.dtype not in _INDEX_TYPES or len(sizes) != 1 or not 0 <= sizes[0] <= MAX_RANK:
         return None
+    length: int = sizes[0]
     dtype, field = _INDEX_TYPES[tensor.dtype]
     if content := tensor.content:
-        if len(content) != sizes[0] * np.dtype(dtype).itemsize:
+        if len(content) != length * np.dtype(dtype).itemsize:
             raise _Damaged("a constant's bytes do not fit its shape")
         return list(np.frombuffer(content, dtype).tolist())
-    listed = list(getattr(tensor, field)) or [0]
-    return (listed + listed[-1:] * sizes[0])[: sizes[0]]  # the last value stands for the rest
+    listed: list[int] = list(getattr(tensor, field)) or [0]
+    return (listed + listed[-1:] * length)[:length]  # the last value stands for the rest
+
+
+def _in_order(needs: dict[str, list[str]]) -> Iterator[str]:
+    """Yield each node after those that it needs, and otherwise in the order of the file."""
+    names = list(needs)
+    places = {name: place for place, name in enumerate(names)}
+    sorter = TopologicalSorter(
+        {places[name]: [places[n] for n in needs[name] if n in places] for name in names}
+    )
+    try:
+        sorter.prepare()
+    except CycleError:
+        raise _Damaged("its nodes form a cycle") from None
+    ready: list[int] = []
+    while sorter.is_active():
+        for place in sorter.get_ready():
+            heappush(ready, place)
+        sorter.done(place := heappop(ready))
+        yield names[place]
 
 
 class _Body:
@@ -110,13 +131,8 @@ class _Body:
                     raise _Damaged(f"node {quoted(name)} reads {quoted(source)}, which is missing")
             # Only what is followed needs an order, which leaves out the back edges of loops.
             needs[name] = sources if node.op in _BOUNDS or node.op in _SHAPE_KEEPING else []
-        try:
-            order = list(TopologicalSorter(needs).static_order())
-        except CycleError:
-            raise _Damaged("its nodes form a cycle") from None
-        for name in order:
-            if name in self.nodes:
-                self.shapes[name] = self._visit(self.nodes[name])
+        for name in _in_order(needs):
+            self.shapes[name] = self._visit(self.nodes[name])
 
     def _visit(self, node: Any) -> PublicShape:
         held = next(iter(_output_shapes(node)), None)

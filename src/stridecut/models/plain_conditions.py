@@ -13,10 +13,12 @@ from stridecut.symbolic import (
     Facts,
     Symbol,
     Undecided,
+    any_of,
     eq,
     negate,
     weight_of,
 )
+from stridecut.symbolic.conditions import AnyOf
 from stridecut.symbolic.expr import FloorDiv, Max, Min, Select
 from stridecut.symbolic.rewriting import walk
 
@@ -42,9 +44,20 @@ def plainest(facts: Facts, condition: Bool) -> Bool:
     >>> plainest(Facts(), eq(minimum(Symbol("T"), 4), 4))
     T >= 4
     """
-    return next(
-        (g for g in _sufficient(facts, condition) if never(facts, condition, negate(g))), condition
-    )
+    for guess in _sufficient(facts, condition):
+        if never(facts, condition, negate(guess)):
+            return guess
+    if type(condition) is not AnyOf:
+        return condition
+    parts: list[Bool] = list(condition.args)
+    for position in reversed(range(len(parts))):
+        # Each alternative only has to be right where no other one holds.
+        others = any_of(parts[:position] + parts[position + 1 :])
+        if never(facts, parts[position], negate(others)):
+            del parts[position]
+        else:
+            parts[position] = plainest(facts.assume(negate(others)), parts[position])
+    return any_of(parts)
 
 
 def assumption_for(facts: Facts, condition: Bool) -> str | None:
@@ -52,7 +65,7 @@ def assumption_for(facts: Facts, condition: Bool) -> str | None:
     if isinstance(condition, bool) or never(facts, condition):
         return None
     found = plainest(facts, condition)
-    if found is condition:
+    if found == condition:
         found = next(_sufficient(facts, condition), condition)
     return compact(found)
 
@@ -88,10 +101,12 @@ def _guesses(facts: Facts, condition: Condition) -> Iterator[Bool]:
             inner += [node.args[0], negate(node.args[0])]
         elif type(node) is FloorDiv and isinstance(divisor := node.args[1], int):
             for symbol in map(Symbol, sorted(node.symbols)):
-                inner += [eq(symbol % divisor, rest) for rest in range(min(divisor, 8))]
+                for rest in range(min(divisor, 8)):
+                    inner += [eq(symbol % divisor, rest), symbol % divisor <= rest]
         elif isinstance(node, Condition):
             inner.append(node)
     yield from sorted(dict.fromkeys(inner), key=weight_of)  # type: ignore[arg-type]
+    yield from (eq(Symbol(name), 1) for name in sorted(condition.symbols))
 
 
 def _thresholds(facts: Facts, symbol: Symbol, broken: Bool) -> Iterator[Bool]:

@@ -29,6 +29,8 @@ class Use(NamedTuple):
     """Whether a run may skip it, as in a branch or the body of a loop."""
     declared: HeldShape = None
     """The output's shape, for the formats whose other tensors are not followed."""
+    result: PublicShape = None
+    """The output's true shape, where the reader has it already."""
 
     @property
     def assumptions(self) -> list[str | Bool]:
@@ -107,6 +109,8 @@ class Follower:
 
 def output_shape(use: Use) -> PublicShape:
     """Return the shape that a slice gives, or `None` if it is unknown or the slice never runs."""
+    if use.result is not None:
+        return use.result
     if isinstance(use.op, str) or use.shape is None:
         return None
     scope = Scope(use.facts)
@@ -127,4 +131,5 @@ def merged(derived: PublicShape, held: HeldShape) -> PublicShape:
 def format_shape(shape: Sequence[object] | None) -> str:
     if shape is None:
         return "unknown rank"
-    return f"({', '.join('?' if size is None else str(size) for size in shape)})"
+    sizes = ["?" if size is None else str(size) for size in shape]
+    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"

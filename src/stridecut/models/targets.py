@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from stridecut.api.convert import convert
+from stridecut.api.infer import shape_after
 from stridecut.api.spec import Chain
-from stridecut.core.scope import Indeterminate
+from stridecut.core.scope import Indeterminate, Scope, mentions_placeholder
 from stridecut.dialects.common.op import Op
 from stridecut.errors import InvalidSliceError, NotExpressibleError, SliceError, UndefinedSliceError
 from stridecut.models.explaining import python_of
 from stridecut.models.faults import least_rank
 from stridecut.models.findings import Finding, Severity
 from stridecut.models.sites import Sites, Use
+from stridecut.symbolic import Symbol
 
 _HELPERS = ("squeeze", "unsqueeze", "flip")
 
@@ -30,10 +31,10 @@ def target_findings(sites: Sites, target: str) -> Iterator[Finding]:
 
 
 def _obstacle(op: Op, use: Use, target: str) -> tuple[Severity, str, tuple[str, ...]] | None:
-    if op.name.partition(".")[0] == target.strip().lower():
+    if op.name.partition(".")[0] == target.strip().lower() or _runs_as_written(op, use, target):
         return None
     try:
-        ops = _converted(op, use, target)
+        ops = convert(op, target, use.shape, use.assumptions)
     except (InvalidSliceError, UndefinedSliceError):
         return None  # reported as what it is
     except NotExpressibleError as error:
@@ -52,11 +53,14 @@ def _is_direct(ops: Chain) -> bool:
     return len(ops) <= 1 and not any(op.name in _HELPERS for op in ops)
 
 
-def _converted(op: Op, use: Use, target: str) -> Chain:
-    if use.shape is None:
-        # A converter works out the rank, so needing one is no obstacle.
-        with suppress(Indeterminate, SliceError):
-            ops = convert(op, target, (None,) * least_rank(op), use.assumptions)
-            if _is_direct(ops):
-                return ops
-    return convert(op, target, use.shape, use.assumptions)
+def _runs_as_written(op: Op, use: Use, target: str) -> bool:
+    """Whether one slice op will do, given that the slice is valid and its rank can be inferred."""
+    try:
+        held = use.shape if use.shape is not None else (None,) * least_rank(op)
+        shape = tuple([Symbol(f"_{axis}") if n is None else n for axis, n in enumerate(held)])
+        scope = Scope(use.facts)
+        shape_after([op], shape, scope)
+        valid = [r.condition for r in scope.requirements if not mentions_placeholder(r.condition)]
+        return _is_direct(convert(op, target, shape, [*use.assumptions, *valid]))
+    except (Indeterminate, SliceError):
+        return False

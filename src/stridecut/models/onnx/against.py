@@ -7,14 +7,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from itertools import combinations, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from stridecut.api.reading import select
-from stridecut.core.scope import Indeterminate, Scope
-from stridecut.errors import InvalidSliceError, SliceError, UndefinedSliceError, quoted
+from stridecut.errors import SliceError, quoted
 from stridecut.models.files import require_onnx
 from stridecut.models.findings import Finding, counted, format_sizes
 from stridecut.models.onnx.analysis import analyse
@@ -23,10 +21,8 @@ from stridecut.models.onnx.io import ModelLike
 from stridecut.models.onnx.records import Analysis
 from stridecut.models.onnx.running import Feeds, RunFailed, Session, feeds_at, undeclared
 from stridecut.models.onnx.sizing import FLOORS, Sizer, Sizes
-from stridecut.symbolic import Assumptions, Bool, Int, eq
-from stridecut.symbolic.conditions import Compare
-from stridecut.symbolic.expr import FloorDiv, Max, Min
-from stridecut.symbolic.rewriting import walk
+from stridecut.models.onnx.turns import turns_of
+from stridecut.symbolic import Assumptions, eq
 
 MAX_EDGES = 200
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4
@@ -84,34 +80,11 @@ def _telling_sizes(original: Analysis, model: Analysis) -> list[Sizes]:
     sizer = Sizer(original, fixed)
     found = list(sizer.candidates(True, FLOORS[:-1]))
     small = [eq(symbol, size) for symbol in sizer.symbols for size in (0, 1, 3)]
-    for edge in islice(dict.fromkeys([*_edges(original), *small]), MAX_EDGES):
+    edges = [eq(turn.distance, offset) for turn in turns_of(original) for offset in (-1, 0, 1)]
+    for edge in islice(dict.fromkeys(edges + small), MAX_EDGES):
         found += sizer.candidates(edge, FLOORS[:1])
     distinct = {tuple(sizes.values()): sizes for sizes in found}
     return [distinct[key] for key in sorted(distinct, key=lambda k: (0 in k, sum(k), k))]
-
-
-def _edges(analysis: Analysis) -> Iterator[Bool]:
-    """Yield conditions for being at, just before and just after each change in a slice's rule."""
-    for op, shape in dict.fromkeys((site.op, site.shape_in) for site in analysis.slices):
-        try:
-            selection = select([op], shape or (), Scope(analysis.assumed))
-        except (Indeterminate, InvalidSliceError, UndefinedSliceError):
-            continue
-        for value in (*selection.shape, *selection.firsts):
-            for turn in _turns(value):
-                if analysis.symbols.determine(turn):
-                    yield from (eq(turn, offset) for offset in (-1, 0, 1))
-
-
-def _turns(value: Int) -> Iterator[Int]:
-    """Yield expressions that are zero where a clamp, a choice or a rounding changes sides."""
-    for node in walk(value):
-        if isinstance(node, Min | Max):
-            yield from (a - b for a, b in combinations(node.args, 2))
-        elif type(node) is Compare:
-            yield node.value
-        elif type(node) is FloorDiv:
-            yield node.args[0] - 2 * node.args[1]
 
 
 def _difference(

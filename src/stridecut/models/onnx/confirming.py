@@ -106,13 +106,14 @@ class _Trial:
         assert suspect.when is not None
         return assumption_for(self.sizer.facts, negate(suspect.when))
 
-    def _unconfirmed(self, suspect: Suspect, condition: Bool | None) -> Finding:
+    def _unconfirmed(self, suspect: Suspect, condition: Bool | None) -> Finding | None:
         """With no run to show it, only what is wrong at every size is an error."""
         assert suspect.when is not None
         names, summary = tuple(suspect.names), suspect.summary
         if condition is None:
             return Finding("warning", suspect.kind, names, summary)
-        sizes = next(self.sizer.candidates(condition), None)
+        if (sizes := self.sizer.example(condition)) is None:
+            return None
         if suspect.body.guard is None:
             reason = "whether it runs depends on data"
         elif never(suspect.body.facts, negate(suspect.when)):

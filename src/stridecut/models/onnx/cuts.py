@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stridecut.api.equivalence import compare
 from stridecut.api.reading import select
@@ -44,6 +44,12 @@ class Cut(NamedTuple):
     @property
     def reads(self) -> list[str]:
         return [self.source, *[name for piece in self.pieces for name in piece.tensors if name]]
+
+    @property
+    def joins(self) -> int:
+        """How many Concat nodes it takes to build the bounds."""
+        roles = zip(*[piece.tensors for piece in self.pieces], strict=True)
+        return sum(map(any, roles)) if len(self.pieces) > 1 else 0
 
     @property
     def meaning(self) -> object:
@@ -135,14 +141,13 @@ def _as_op(triple: Triple) -> Slice:
     return Slice(starts=[start], ends=[end], steps=[step])
 
 
-def _as_triple(found: Range) -> Triple:
-    forward = isinstance(found.step, int) and found.step > 0
-    start, end = (0, INT64_MAX) if forward else (-1, INT64_MIN)
-    bounds = [
-        start if found.start is None else found.start,
-        end if found.stop is None else found.stop,
-    ]
-    start, end, step = (max(min(b, INT64_MAX), INT64_MIN) for b in (*bounds, found.step))  # type: ignore[type-var]
+def _as_triple(found: Any) -> Triple:
+    """Spell a constant range, saturating its bounds."""
+    absent = KEEP_ALL if found.step > 0 else (-1, INT64_MIN, -1)
+    start, end, step = (
+        default if bound is None else max(min(bound, INT64_MAX), INT64_MIN)
+        for bound, default in zip(found, absent, strict=True)
+    )
     return start, end, step
 
 

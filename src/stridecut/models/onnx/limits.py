@@ -2,50 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
+from stridecut.errors import quoted
 from stridecut.models.findings import Finding
-from stridecut.models.onnx.records import Analysis
+from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.sites import node_name
+from stridecut.models.onnx.turns import Turn, turns_of
 from stridecut.models.plain_conditions import compact, never, plainest
-from stridecut.symbolic import Bool, Expr, negate
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Node, Select
+from stridecut.symbolic import Bool, Condition, Facts, Symbol, negate
 from stridecut.symbolic.rewriting import walk
 
-_MAX_NOTES = 20
+MAX_CONSIDERED = 200
+"""How many distinct requirements, and how many turns for each, are looked at."""
 
 
 def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
-    """Yield a note for each requirement that is about the length of a slice."""
-    causes = _clamps(analysis)
-    facts, notes = analysis.assumed, 0
-    seen: set[Bool] = set()
-    for condition, node, body, reason in analysis.requirements:
-        if condition in seen or body.guard is not True:
+    """Yield a note for each requirement that is about where a slice clamps or rounds."""
+    needs: dict[Bool, Need] = {}
+    for need in analysis.requirements:
+        if need.body.guard is True and analysis.symbols.determine(need.condition):
+            needs.setdefault(need.condition, need)
+    facts, turns = analysis.assumed, turns_of(analysis) if needs else []
+    places = {id(node): place for place, node in enumerate(analysis.main.proto.node)}
+    for condition, node, body, reason in islice(needs.values(), MAX_CONSIDERED):
+        failing = f"{node.op_type} {quoted(node_name(node, body), 120)}"
+        if not isinstance(condition, Condition):
+            yield Finding("warning", "run", (), f"{failing} fails at every size ({reason})")
             continue
-        seen.add(condition)
-        failing = f"{node.op_type} {node_name(node, body)!r}"
-        if condition is False and node.op_type != "Slice":
-            yield Finding("warning", "run", (), f"{failing} fails at every size: {reason}")
-        cause = next((causes[part] for part in walk(condition) if part in causes), None)
-        if cause is None or not analysis.symbols.determine(condition):
-            continue
-        if notes < _MAX_NOTES and not never(facts, negate(condition)):
+        filled = [Symbol(name) >= 1 for name in condition.symbols]
+        if never(facts, negate(condition), *filled):
+            continue  # that an axis must not be empty surprises no one
+        place = places.get(id(node), len(places))
+        earlier = (turn for turn in turns if places.get(id(turn.site.node), -1) < place)
+        if cause := _cause(condition, earlier, facts):
             limit = plainest(facts, condition)
-            message = f"the model needs {limit}; otherwise the slice runs, and {failing} fails"
+            message = f"the model needs {limit}; otherwise this slice runs, but {failing} fails"
             yield Finding("note", "limit", (cause,), message, None, compact(limit))
-            facts, notes = facts.assume(limit), notes + 1
+            facts = facts.assume(limit)
 
 
-def _clamps(analysis: Analysis) -> dict[Node, str]:
-    """Return the clamps and roundings that slices bring into sizes, each with its first slice."""
-    causes: dict[Node, str] = {}
-    seen: set[Expr] = set()
-    for site in analysis.slices:
-        for before, after in zip(site.shape_in or (), site.shape_out or (), strict=False):
-            if isinstance(after, Expr) and after != before and after not in seen:
-                seen.add(after)
-                for part in set(walk(after)) - set(walk(before)):
-                    if isinstance(part, Min | Max | FloorDiv | Select):
-                        causes.setdefault(part, node_name(site.node, site.body))
-    return causes
+def _cause(condition: Condition, turns: Iterable[Turn], facts: Facts) -> str | None:
+    """Return the first slice whose clamp or rounding the condition mentions, or settles."""
+    parts, within = set(walk(condition)), facts.assume(condition)
+    near = (turn for turn in turns if not turn.atom.symbols.isdisjoint(condition.symbols))
+    for turn in islice(near, MAX_CONSIDERED):
+        if turn.atom in parts or any(
+            within.decide(side) is not None and facts.decide(side) is None for side in turn.sides
+        ):
+            return node_name(turn.site.node, turn.site.body)
+    return None

@@ -52,7 +52,7 @@ class Rewriter:
         return reads(self.nodes[position])
 
     def _merge(self) -> None:
-        """Bypass identities and repeats. One that an output or a subgraph names stays an Identity."""
+        """Bypass identities and repeats. An Identity keeps a name that is still needed."""
         aliases: dict[str, str] = {}
         first: dict[object, str] = {}
         for position, node in self.nodes.items():
@@ -104,14 +104,22 @@ class Rewriter:
             readers = followers.get(name, [])
             if not readers or len(readers) != counts[name] or min(readers) <= position:
                 continue
-            fused = {at: self.prover.fuse(self.cuts[position], self.cuts[at]) for at in readers}
-            if all(fused.values()):
-                self.cuts.update(fused)  # type: ignore[arg-type]
+            if fused := self._fused(self.cuts[position], readers):
+                self.cuts.update(fused)
                 self.changed.update(fused)
                 self.tally["fused"] += 1
                 self._gone.add(name)
                 del self.nodes[position], self.cuts[position]
         return len(self.cuts) < before
+
+    def _fused(self, inner: Cut, readers: list[int]) -> dict[int, Cut] | None:
+        fused = {}
+        for position in readers:
+            if (cut := self.prover.fuse(inner, self.cuts[position])) is None:
+                return None
+            fused[position] = cut
+        added = sum(cut.joins - self.cuts[at].joins for at, cut in fused.items()) - inner.joins
+        return fused if added <= 1 else None  # one node goes, so the graph never grows
 
     def write(self, fresh_name: Callable[[], str], use_initializers: bool) -> None:
         """Put the nodes back in the body, with the constants that they need."""

@@ -122,11 +122,11 @@ def _rewrite(analysis: Analysis) -> Counter[str]:
                 continue
             if len(site.node.output) != 1 or is_opaque(site.op.axes or ()):
                 continue
-            if not shared:
+            if not shared and not _fold(rewriter, position, site):
                 _admit(rewriter, position, site, literals)
-            elif _is_literal(site.node, own_literals):
+            elif shared and _is_literal(site.node, own_literals):
                 # Each call has its own shapes, so only what holds for every shape is done.
-                _admit(rewriter, position, site._replace(shape_in=None), literals, fold=False)
+                _admit(rewriter, position, site._replace(shape_in=None), literals)
         rewriter.run()
         rewriter.write(fresh.__next__, proto.ir_version >= _FIRST_IR_WITH_FREE_INITIALIZERS)
     return tally
@@ -164,23 +164,27 @@ def _function_bodies(proto: onnx.ModelProto) -> dict[int, Any]:
     return found
 
 
-def _admit(
-    rewriter: Rewriter, position: int, site: SliceSite, literals: set[str], fold: bool = True
-) -> None:
+def _fold(rewriter: Rewriter, position: int, site: SliceSite) -> bool:
+    """Replace a slice of known integers by its value. Returns whether it did."""
+    result: Any = site.body.tensor(site.node.output[0])
+    if result.dtype not in (TensorProto.INT32, TensorProto.INT64) or result.shape is None:
+        return False
+    if result.values is None or None in result.values:
+        return False
+    rewriter.values[position] = result
+    if site.body.opset < _FIRST_WITH_INTEGER_CONSTANTS or not all(
+        type(value) is int for value in (*result.values, *result.shape)
+    ):
+        return False
+    tensor = onnx.helper.make_tensor("", result.dtype, result.shape, result.values)
+    rewriter.replace(position, "Constant", [], value=tensor)
+    rewriter.tally["folded"] += 1
+    return True
+
+
+def _admit(rewriter: Rewriter, position: int, site: SliceSite, literals: set[str]) -> None:
     """Hand a slice to the rewriter, with bounds as constant as they can be proved."""
     node, op, shape, tally = site.node, site.op, site.shape_in, rewriter.tally
-    result = site.body.tensor(node.output[0])
-    values = (
-        result.values if fold and result.dtype in (TensorProto.INT32, TensorProto.INT64) else None
-    )
-    if values is not None and None not in values and result.shape is not None:
-        rewriter.values[position] = result[:3]
-        exact = all(type(value) is int for value in (*values, *result.shape))
-        if exact and site.body.opset >= _FIRST_WITH_INTEGER_CONSTANTS:
-            tensor = onnx.helper.make_tensor("", result.dtype, result.shape, values)
-            rewriter.replace(position, "Constant", [], value=tensor)
-            tally["folded"] += 1
-            return
     length = op.common_length("starts", "ends", "axes", "steps")
     if length is None:
         return
@@ -209,14 +213,15 @@ def _admit(
 def _computed_piece(site: SliceSite, written: dict[int, Triple], facts: Facts) -> Piece | None:
     """Keep the lists that vary as tensors, and make the others constant."""
     lists = [list(bounds) for bounds in zip(*written.values(), strict=True)]
+    bounds: Any = written.items()
     if site.shape_in and all(
-        UNKNOWN not in (end, step) and facts.proves((end >= site.shape_in[axis]) & (step > 0))  # type: ignore[operator]
-        for axis, (_, end, step) in written.items()
+        UNKNOWN not in (end, step) and facts.proves((end >= site.shape_in[axis]) & (step > 0))
+        for axis, (_, end, step) in bounds
     ):
         lists[1] = [INT64_MAX] * len(written)
     tensors = [
-        None if all(type(bound) is int for bound in bounds) else site.node.input[slot]
-        for bounds, slot in zip(lists, _BOUND_INPUTS, strict=True)
+        None if all(type(bound) is int for bound in listed) else site.node.input[slot]
+        for listed, slot in zip(lists, _BOUND_INPUTS, strict=True)
     ]
     if any(name and site.body.tensor(name).dtype != TensorProto.INT64 for name in tensors):
         return None  # all lists of one node have one type, and constants are written as int64

@@ -21,7 +21,7 @@ def sites_of(analysis: Analysis) -> Sites:
 
 def use_of(site: SliceSite) -> Use:
     op = str(site.error) if isinstance(site.error, InvalidSliceError) else site.op
-    return Use(op, site.shape_in, site.body.facts, not site.always_runs)
+    return Use(op, site.shape_in, site.body.facts, not site.always_runs, None, site.shape_out)
 
 
 def node_name(node: NodeProto, body: Body) -> str:

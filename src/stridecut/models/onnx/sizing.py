@@ -64,6 +64,10 @@ class Sizer:
                 if self._affordable(sizes):
                     yield sizes
 
+    def example(self, condition: Bool) -> Sizes | None:
+        """Return sizes at which the condition holds, however large the tensors are there."""
+        return self._above(FLOORS[0], condition)
+
     def _above(self, floor: int, condition: Bool) -> Sizes | None:
         """Return small sizes, of which as many as can be are at least `floor`."""
         found = self._solve(condition, *[symbol >= floor for symbol in self.symbols])

@@ -19,7 +19,7 @@ from stridecut.models.onnx.sites import full_name
 from stridecut.models.onnx.sizing import Sizes, value_at
 from stridecut.models.onnx.symbols import Symbols
 from stridecut.models.sites import Use
-from stridecut.symbolic import Bool, Facts, Int, ne, substitute, symbols_of
+from stridecut.symbolic import Bool, Facts, Int, ne, simplify, substitute, symbols_of
 
 
 @dataclass(eq=False)
@@ -139,7 +139,7 @@ def _compare(
             continue
         text = str(dim.dim_param or dim.dim_value)
         if true is not None and symbols.determine(true):
-            when = ne(claim.numerator, claim.denominator * true)
+            when = ne(simplify(body.facts, claim.numerator), claim.denominator * true)
             yield (text, true), WrongSize("declared", body, name, when, axis, text, claim, true)
         else:
             key = (text, name, axis) if true is None else (text, true)

@@ -29,14 +29,14 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever the runtime prints must not mix with the answers
     session = None
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while True:  # until the parent ends this process, or its own end closes the pipe
         request = pickle.load(sys.stdin.buffer)
         try:
             if session is None:
-                session, answer = _open_session(*request), []
+                session = _open_session(*request)
+                content = pickle.dumps(None)
             else:
-                answer = session.run(None, request)
-            content = pickle.dumps(answer)
+                content = pickle.dumps(session.run(None, request))
         except Exception as error:  # onnxruntime's errors share no other base
             content = pickle.dumps(str(error))
         answers.write(content)
