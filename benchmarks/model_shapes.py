@@ -34,7 +34,9 @@ def chain(length, seed=0):
     for i in range(length):
         start, end = rng.randint(0, 2), rng.choice([-1, 2**63 - 1])
         nodes.append(f"t{i + 1} = Slice(t{i}, #[{start}], #[{end}], #[{i % 2}])")
-    return program("float[n, m] x", ";".join([*nodes, f"y = Identity(t{length})"]))
+    model = program("float[n, m] x", ";".join([*nodes, f"y = Identity(t{length})"]))
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return model
 
 
 def peer(model):

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from stridecut.errors import SliceError
-from stridecut.symbolic import Bool, Condition, Facts, Symbol, Undecided, eq, negate, substitute
+from stridecut.symbolic import Bool, Condition, Facts, Symbol, Undecided, eq, negate, substitute, symbols_of
 from stridecut.symbolic.budget import Budget
 from stridecut.symbolic.conditions import ZERO, AnyOf, Compare
-from stridecut.symbolic.expr import Max, Min, assemble, split
+from stridecut.symbolic.expr import FloorDiv, Max, Min, Product, Select, assemble, split
+from stridecut.symbolic.rewriting import walk
 from stridecut.symbolic.solver import QUICK
 from stridecut.symbolic.sweep import nearest_solution
 
 _MAX_SYMBOLS = 4
+
+
+def is_cheap(condition: Bool) -> bool:
+    """Whether a fact is worth its cost. Cases and products across symbols slow every proof."""
+    return len(symbols_of(condition)) <= 1 or not any(
+        [
+            isinstance(node, AnyOf | Select | Product)
+            or (type(node) is FloorDiv and not isinstance(node.args[1], int))
+            for node in walk(condition)
+        ]
+    )
 
 
 def plainly(facts: Facts, condition: Bool) -> list[Bool]:

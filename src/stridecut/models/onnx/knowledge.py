@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from stridecut.models.onnx.conditions import plainly
+from stridecut.models.onnx.conditions import is_cheap, plainly
 from stridecut.models.onnx.records import Body, SliceSite, Tensor
 from stridecut.models.onnx.symbols import Symbols
 from stridecut.symbolic import (
@@ -26,6 +26,7 @@ from stridecut.symbolic import (
     weight_of,
 )
 from stridecut.symbolic.expr import Node, Product, factors_of, split
+from stridecut.symbolic.rewriting import transform
 
 # Each new fact copies the old ones, and each proof reads them. These keep time linear.
 _MAX_RELATIONS = 64
@@ -62,11 +63,13 @@ class Knowledge:
         self._learnt = 0
         self._stated: set[tuple[Bool, bool]] = set()
         self._solved: ChainMap[str, Int] = ChainMap()  # fresh symbols, in terms of older ones
+        self._equals: ChainMap[Node, Int] = ChainMap()
         self._factors: ChainMap[Int, tuple[Int, ...]] = ChainMap()  # of values that are >= 0
 
     def child(self, condition: Bool = True) -> Knowledge:
         child = Knowledge(self.facts.assume(condition), self.fresh)
         child._solved, child._factors = self._solved.new_child(), self._factors.new_child()
+        child._equals = self._equals.new_child()
         return child
 
     def news(self, condition: Bool, as_fact: bool) -> list[Bool]:
@@ -75,7 +78,7 @@ class Knowledge:
         for part in conjuncts(condition):
             if (part, as_fact) not in self._stated and not self.facts.proves(part):
                 self._stated.add((part, as_fact))
-                impossible = self.facts.proves(negate(part))
+                impossible = is_cheap(part) and self.facts.proves(negate(part))
                 found += [False] if impossible else plainly(self.facts, part)
         return found
 
@@ -105,6 +108,12 @@ class Knowledge:
         self._settled.clear()
         return True
 
+    def prefer(self, plain: Int, other: Int) -> None:
+        """Write `plain` from now on wherever a size is the equal but longer `other`."""
+        if isinstance(other, Expr) and weight_of(plain) < other.weight:
+            self._equals[other] = self.settled(plain)
+            self._settled.clear()
+
     def resolve(self, value: Any) -> Any:
         """Replace the fresh symbols that have been solved for."""
         while stale := {s: self._solved[s] for s in symbols_of(value) if s in self._solved}:
@@ -124,15 +133,16 @@ class Knowledge:
         if not isinstance(value, Node):
             return value
         if value not in self._settled:
-            result = self.resolve(value)
+            result = transform(value, self._equals.get) if any(self._equals.maps) else value
+            result = self.resolve(result)
             if type(result) is Symbol:
                 low, high = self.facts.bounds(result)
                 result = low if low == high else result
             elif result is not value or not self.facts.blank:
                 result = self.shortest(result)
-            if isinstance(result, Expr) and value in self._factors:
-                self._factors.setdefault(result, tuple(map(self.resolve, self._factors[value])))
             self._settled[value] = result
+            if isinstance(result, Expr) and result != value and value in self._factors:
+                self._factors.setdefault(result, tuple(map(self.settled, self._factors[value])))
         return self._settled[value]
 
     def plainest(self, values: Iterable[Int]) -> Int:

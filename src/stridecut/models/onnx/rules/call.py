@@ -12,10 +12,11 @@ from onnx import AttributeProto, NodeProto
 
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
+from stridecut.models.onnx.conditions import is_cheap
 from stridecut.models.onnx.constants import INTEGER_RANGES, MAX_VALUES
 from stridecut.models.onnx.knowledge import Knowledge
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
-from stridecut.symbolic import Bool, Int, Symbol, eq, symbols_of
+from stridecut.symbolic import Bool, Int, Symbol, eq
 
 
 class Unreadable(Exception):
@@ -92,17 +93,8 @@ class Call:
             return
         for part in self.known.news(condition, rely):
             self.analysis.requirements.append(self._need(part, reason.format(*values)))
-            if rely:
+            if rely and is_cheap(part):
                 self.known.learn(part)
-
-    def imply(self, condition: Bool, reason: str) -> None:
-        """Require what a condition says of single symbols. The rest would slow every proof."""
-        if condition is not True:
-            for part in self.known.news(condition, False):
-                if len(symbols_of(part)) <= 1:
-                    self.require(part, reason)
-                else:
-                    self.analysis.requirements.append(self._need(part, reason))
 
     def agree(self, sizes: Sequence[Int], what: str) -> Int:
         """Require sizes to be equal, and return the plainest."""
@@ -110,6 +102,7 @@ class Call:
         for size in sizes:
             if size != best and not self.known.solve(size, best):
                 self.require(eq(size, best), "{} must agree, and are {} and {}", what, best, size)
+                self.known.prefer(best, size)
         return best
 
     def sized(self, size: Int | None, what: str, least: int = 0) -> Int:

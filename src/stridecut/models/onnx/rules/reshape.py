@@ -41,13 +41,14 @@ def _reshape(call: Call) -> Tensor:
         target = [t if t in (-1, None) else call.sized(t, "a size beside -1") for t in target]
     stated = {i: t for i, t in enumerate(target) if t is not None and known.nonnegative(t)}
     missing = [axis for axis in range(len(target)) if axis not in stated]
+    written = stated
     if not call.number("allowzero"):
         stated = _with_copies(call, data.shape, stated, target)
     if not missing:
         _keep_count(call, data.shape, list(stated.values()))
     elif len(missing) == 1:
         (axis,) = missing
-        stated[axis] = _inferred(call, data.shape, list(stated.values()), target[axis])
+        stated[axis] = _remaining(call, data.shape, written, stated, target[axis])
     return reshaped(data, [stated[i] if i in stated else call.fresh() for i in range(len(target))])
 
 
@@ -76,7 +77,7 @@ def _with_copies(
     facts = known.facts
     if len(stated) == len(target):
         stays_empty = negate(known.is_empty(*shape)) | empty
-        call.imply(stays_empty, "an empty input needs an empty output, and a 0 copies a size")
+        call.require(stays_empty, "an empty input needs an empty output, and a 0 copies a size")
         facts = known.facts.assume(stays_empty)
     return stated | {axis: _copy(call, facts, size, shape[axis]) for axis, size in copied.items()}
 
@@ -118,7 +119,19 @@ def _keep_count(call: Call, shape: Shape, sizes: Sequence[Int]) -> None:
     if empty is False:
         call.agree((before, after), "the element counts, less their common factors,")
     else:
-        call.imply(empty | eq(before, after), "the number of elements must stay the same")
+        call.require(empty | eq(before, after), "the number of elements must stay the same")
+
+
+def _remaining(
+    call: Call, shape: Shape, written: dict[int, Int], stated: dict[int, Int], entry: Int | None
+) -> Int:
+    """Return `_inferred`, case by case if only an empty input has its sizes copied."""
+    known = call.known
+    copying = known.is_empty(*[size for i, size in written.items() if size not in (0, stated[i])])
+    if entry == -1 and known.facts.proves(negate(copying) | known.is_empty(*shape)):
+        others = [stated[i] if size == 0 else size for i, size in written.items()]
+        return where(copying, 0, _inferred(call, shape, others, entry))
+    return _inferred(call, shape, list(stated.values()), entry)
 
 
 def _inferred(call: Call, shape: Shape, others: Sequence[Int], written: Int | None) -> Int:
