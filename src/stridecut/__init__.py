@@ -38,7 +38,8 @@ _HOMES = {
     "api.explain": ["Explanation", "explain"],
     "api.infer": ["TensorType", "infer_shape", "infer_type", "layout"],
     "api.simplify": ["simplify"],
-    "api.spec": ["Chain", "bind", "chain", "op"],
+    "api.spec": ["Chain"],
+    "arrays.deferred": ["bind", "chain", "op"],  # those of api.spec, marked for torch.compile
     "arrays.functions": ["assign", "copy", "copy_many", "grad", "view"],
     "core.index": ["UNKNOWN"],
     "core.layout": ["Layout"],

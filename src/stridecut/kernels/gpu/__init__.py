@@ -1,0 +1,1 @@
+"""CUDA kernels in Triton. `plan` chooses launches and needs no Triton; `programs` runs them."""

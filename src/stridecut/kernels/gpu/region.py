@@ -1,0 +1,56 @@
+"""Strided memory that the host cannot read."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any, NamedTuple
+
+from stridecut.core.layout import Layout, row_major_strides, select
+from stridecut.core.selection import Selection
+from stridecut.symbolic import Facts
+
+_NO_FACTS = Facts()
+
+
+class Region(NamedTuple):
+    """An array's first element, and its strides in bytes."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+    @classmethod
+    def dense(cls, address: int, shape: tuple[int, ...], itemsize: int) -> Region:
+        strides: Any = row_major_strides(shape, itemsize)
+        return cls(address, shape, strides, itemsize)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.itemsize
+
+    @property
+    def extent(self) -> range:
+        """The addresses from its lowest byte to its highest."""
+        if 0 in self.shape:
+            return range(0)
+        low = high = self.address
+        for count, stride in zip(self.shape, self.strides, strict=True):
+            if stride < 0:
+                low += (count - 1) * stride
+            else:
+                high += (count - 1) * stride
+        return range(low, high + self.itemsize)
+
+    def may_overlap(self, other: Region) -> bool:
+        mine, theirs = self.extent, other.extent
+        return max(mine.start, theirs.start) < min(mine.stop, theirs.stop)
+
+    def broadcast(self, shape: tuple[int, ...]) -> Region:
+        """Repeat it to a shape that it is known to broadcast to."""
+        own = [0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        return self._replace(shape=shape, strides=(*[0] * len(shape), *own)[len(own) :])
+
+    def select(self, selection: Selection) -> Region:
+        view: Any = select(Layout(self.shape, self.strides, self.address), selection, _NO_FACTS)
+        return Region(view.offset, view.shape, view.strides, self.itemsize)

@@ -1,0 +1,82 @@
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import stridecut as sc
+from tests.arrays.cases import assert_same, cases, check_functions
+
+
+def compute(x):
+    assert isinstance(x, da.Array)
+    result = np.asarray(x.compute(scheduler="synchronous"))
+    assert (result.shape, result.dtype) == (x.shape, x.dtype)
+    return result
+
+
+def test_functions_match_numpy():
+    for case in cases(50):
+        check_functions(case, lambda x: da.from_array(x, chunks=3), compute)
+
+
+class Recorded:
+    def __init__(self, array):
+        self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
+        self.chunks_read = []
+
+    def __getitem__(self, index):
+        self.chunks_read.append((index[0].start // 10, index[1].start // 10))
+        return self.array[index]
+
+
+def test_only_the_chunks_needed_are_read_and_only_when_computed():
+    values = np.arange(10_000).reshape(100, 100)
+    store = Recorded(values)
+    x = da.from_array(store, chunks=10, meta=values[:0, :0])
+    results = sc.copy_many(x, ["[95::-40, 12]", "[55, 19:9:-2]"])
+    sc.grad(sc.assign(sc.view(x, "[::-1]"), "[0]", 1), "[1:]", (101, 100))
+    assert store.chunks_read == []
+    first, second = dask.compute(*results, scheduler="synchronous")
+    assert_same(first, values[95::-40, 12])
+    assert_same(second, values[55, 19:9:-2])
+    assert sorted(store.chunks_read) == [(1, 1), (5, 1), (9, 1)]
+
+
+def test_assign_keeps_the_value_as_it_was_and_other_arrays_as_they_are():
+    x, value = da.zeros(4, chunks=2), np.arange(4.0)
+    earlier = sc.view(x, ...)
+    assert sc.assign(x, "[::-1]", value) is x
+    value[:] = 9
+    assert (compute(x).tolist(), compute(earlier).tolist()) == ([3, 2, 1, 0], [0] * 4)
+
+
+def test_a_copy_shares_no_memory_and_keeps_masks():
+    values = np.ma.masked_equal(np.arange(4), 1)
+    assert sc.copy(da.from_array(values, chunks=2), "[::-1]").compute().tolist() == [3, 2, None, 0]
+    plain = da.from_array(np.arange(4), chunks=4).persist()
+    assert not np.shares_memory(compute(sc.copy(plain, "[1:]")), next(iter(plain.dask.values())))
+
+
+def test_on_a_cluster_of_processes():
+    values = np.arange(240).reshape(12, 20)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # its health check's port
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster, Client(cluster):
+        x = da.from_array(values, chunks=5).persist()
+        taken = sc.copy(x, sc.op("onnx.Slice", starts=[-1], ends=[2], axes=[1], steps=[-3]))
+        spread = sc.grad(taken, "[:, :2:-3]", x.shape)
+        found = dask.compute(taken, spread, sc.assign(x, "[:, :2:-3]", 0))
+    assert_same(found[0], values[:, :2:-3])
+    assert_same(found[1] + found[2], values)
+    assert not found[2][:, :2:-3].any()
+
+
+def test_refusals():
+    x = da.arange(4)
+    with pytest.raises(sc.SliceError, match="compute_chunk_sizes"):
+        sc.copy(x[x > 1], "[1:]")
+    with pytest.raises(sc.NotExpressibleError, match="lazy"):
+        sc.copy(x, ..., np.zeros(4))
+    with pytest.raises(sc.SliceError, match="broadcast"):
+        sc.assign(x, "[1:]", x)

@@ -1,0 +1,252 @@
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
+
+import stridecut as sc
+from stridecut.arrays.torch import lowered
+from tests.arrays.cases import assert_same, cases, check_functions
+
+DTYPES = sorted(
+    {d for d in vars(torch).values() if isinstance(d, torch.dtype) and "q" not in str(d)}, key=str
+)
+SPEC = np.s_[::-2, None, 1:]
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+def leaf(*shape, dtype=torch.float64):
+    generator = torch.Generator().manual_seed(0)
+    return torch.randn(shape, dtype=dtype, generator=generator, requires_grad=True)
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass], ids=["kernels", "lowered"])
+def test_functions_match_numpy(kind):
+    def unwrap(tensor):
+        assert type(tensor) is kind
+        assert tensor.is_contiguous()
+        return tensor.numpy()
+
+    for case in cases(150):
+        check_functions(case, lambda x: torch.from_numpy(x).as_subclass(kind), unwrap)
+
+
+def test_view_shares_memory_or_says_why_not():
+    for case in cases(150):
+        x = case.input()
+        expected = case.of(x)
+        steps = zip(expected.shape, expected.strides, strict=True)
+        if expected.size and any(count > 1 and stride < 0 for count, stride in steps):
+            with pytest.raises(sc.NotExpressibleError, match="negative stride"):
+                sc.view(torch.from_numpy(x), case.spec)
+        else:
+            found = sc.view(torch.from_numpy(x), case.spec).numpy()
+            assert_same(found, expected)
+            assert np.shares_memory(found, x) or not found.size
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_dtype_keeps_its_bits(dtype):
+    raw = np.random.default_rng(0).integers(
+        0, 2 if dtype is torch.bool else 256, (6, 5, dtype.itemsize), "u1"
+    )
+    x = torch.from_numpy(raw.copy()).view(dtype)[..., 0].T
+    raw = raw.transpose(1, 0, 2)
+
+    def bits(tensor):
+        assert tensor.dtype is dtype
+        return tensor[..., None].view(torch.uint8).numpy()
+
+    taken = sc.copy(x, "[::-2, 1:]")
+    assert_same(bits(taken), raw[::-2, 1:])
+    spread = np.zeros_like(raw)
+    spread[::-2, 1:] = raw[::-2, 1:]
+    assert_same(bits(sc.grad(taken, "[::-2, 1:]", x.shape)), spread)
+    assert_same(bits(sc.assign(x, "[::-1]", x)), raw[::-1])
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.float8_e5m2, torch.complex32], ids=str)
+def test_lowering_flips_dtypes_that_pytorch_cannot(dtype):
+    x = torch.arange(5).to(dtype).as_subclass(Subclass)
+    x.requires_grad_(dtype is not torch.uint16)
+    assert sc.copy(x, "[::-2]").to(torch.complex64).tolist() == [4, 2, 0]
+
+
+def test_plain_tensors_go_to_our_kernels(monkeypatch):
+    monkeypatch.delattr(lowered, "copy")
+    monkeypatch.delattr(lowered, "spread")
+    x = torch.nn.Parameter(torch.ones(6))
+    torch.cat(sc.copy_many(x, ["[::-2]", "[::2]"])).mul(2).sum().backward()
+    assert x.grad.tolist() == [2] * 6
+
+
+def test_tensors_stay_ordinary():
+    x = torch.zeros(3_000_000)
+    result = sc.copy(x, "[::-1]")
+    assert result._base is None
+    assert x.resize_(4_000_000).numel() == result.resize_(4_000_000).numel()
+
+
+FUNCTIONS = {
+    "view": lambda x, v: sc.view(x, "[1::2, None, 2]") * v[0],
+    "copy": lambda x, v: sc.copy(x, SPEC) * v,
+    "empty": lambda x, v: sc.copy(x, "[3:1]").sum() + v,
+    "copy_out": lambda x, v: sc.copy(x, SPEC, torch.empty(3, 1, 3, dtype=x.dtype)),
+    "tiling": lambda x, v: tuple(sc.copy_many(x, ["[::-2]", "[1::2]"])),
+    "apart": lambda x, v: tuple(sc.copy_many(x, ["[0, ::-1]", "[2:, 1]", "[0:0]"])),
+    "overlapping": lambda x, v: tuple(sc.copy_many(x, ["[::-2]", "[1:]", "[::-2]"])),
+    "assign": lambda x, v: sc.assign(x.clone(), SPEC, v),
+    "assign_own": lambda x, v: sc.assign(y := x.clone(), "[::-1]", y),
+    "assign_view": lambda x, v: sc.assign((y := x.clone()).T, "[:0:-1, 0]", v).T * y,
+    "assign_constant": lambda x, v: sc.assign(torch.ones_like(x), SPEC, v),
+    "assign_nothing": lambda x, v: sc.assign(torch.ones_like(x), "[0:0, 1:]", v),
+    "grad": lambda x, v: sc.grad(x, "[::-1, 0, 1::2]", (5, 2, 8)),
+    "grad_out": lambda x, v: sc.grad(v, "[::-2]", (6,), torch.empty(6, dtype=x.dtype)),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_gradients(name):
+    inputs = (leaf(5, 4), leaf(3))
+    assert gradcheck(FUNCTIONS[name], inputs, check_batched_grad=True, check_forward_ad=True)
+    assert gradgradcheck(FUNCTIONS[name], inputs, fast_mode=True)
+
+
+def test_complex_gradients():
+    assert gradcheck(lambda x: sc.copy(x.conj(), SPEC).conj(), leaf(5, 4, dtype=torch.complex128))
+    assert gradcheck(lambda x: sc.copy(x, SPEC).conj(), leaf(5, 4, dtype=torch.complex128))
+
+
+def test_the_gradient_keeps_the_bounds_of_the_forward_pass():
+    x, position = leaf(4), torch.tensor(1)
+    taken = sc.copy(x, position)
+    position += 1
+    taken.backward()
+    assert x.grad.tolist() == [0, 1, 0, 0]
+
+
+def test_transforms_see_the_slice():
+    x = leaf(2, 5, 4).detach()
+    expected = x.numpy()[:, ::-2, None, 1:]
+    assert_same(torch.vmap(lambda row: sc.copy(row, SPEC))(x).numpy(), expected)
+    jacobian = torch.func.jacrev(lambda row: sc.copy(row, "[::-1]"))(x[0, 0])
+    assert_same(jacobian.numpy(), np.eye(4)[::-1])
+    with forward_ad.dual_level():
+        dual = sc.copy(forward_ad.make_dual(x[0], x[1]), SPEC)
+        assert_same(forward_ad.unpack_dual(dual).tangent.numpy(), expected[1])
+
+
+def test_conjugate_and_negative_views():
+    values = np.arange(6) * (1 + 2j)
+    for lazy, meaning in [(torch.conj, np.conj), (lambda t: t.conj().imag, lambda a: -a.imag)]:
+        x, expected = lazy(torch.tensor(values)), meaning(values)
+        assert_same(sc.copy(x, "[::-1]").numpy(), expected[::-1])
+        assert_same(sc.copy(x, "[1:]").numpy(), expected[1:])
+        assert_same(sc.grad(x, "[::-1]", (6,)).numpy(), expected[::-1])
+        assert sc.view(x, "[1:]").tolist() == expected[1:].tolist()
+        plain = sc.assign(torch.zeros(6, dtype=x.dtype), "[::-1]", x)
+        assert_same(plain.numpy(), expected[::-1])
+        assert sc.copy(plain, ..., out=x).tolist() == expected[::-1].tolist()
+        assert sc.assign(x, "[::-1]", plain).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: sc.assign(x, "[::-1]", 1),
+        lambda x: sc.copy(torch.ones(4), "[::-1]", x),
+        lambda x: sc.copy_many(torch.ones(4), [...], [x]),
+        lambda x: sc.grad(torch.ones(2), "[::2]", (4,), x),
+    ],
+)
+def test_writes_bump_the_version(write):
+    saved = torch.zeros(4)
+    product = leaf(4, dtype=torch.float32) * saved
+    write(saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+
+
+def test_out_may_be_strided_or_overlap_the_input():
+    x = torch.arange(6)
+    assert sc.copy(x, "[::-1]", x) is x
+    assert x.tolist() == [5, 4, 3, 2, 1, 0]
+    sc.copy_many(x, ["[3:]", "[:3]"], [x[:3], x[3:]])
+    assert x.tolist() == [2, 1, 0, 5, 4, 3]
+    assert sc.grad(x[:2], "[::-2]", (3,), x[::2]).tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (2.5, [2.5] * 3),
+        (np.float32(2), [2] * 3),
+        ([[1, 2, 3]], [3, 2, 1]),
+        (torch.tensor([1, 2, 3]), [3, 2, 1]),
+        (np.arange(3.0)[::-1], [0, 1, 2]),
+        (np.arange(3, dtype=">i4"), [2, 1, 0]),
+        (np.arange(3).astype(ml_dtypes.bfloat16), [2, 1, 0]),
+    ],
+)
+def test_assigned_values_are_converted(value, expected):
+    assert sc.assign(torch.zeros(3, dtype=torch.bfloat16), "[::-1]", value).tolist() == expected
+
+
+def test_inference_mode():
+    with torch.inference_mode():
+        x = sc.assign(sc.copy(leaf(4), "[::-1]"), ..., 1)
+    assert sc.copy(x, "[1:]").tolist() == [1, 1, 1]
+    with pytest.raises(sc.SliceError, match="inference"):
+        sc.assign(x, ..., 2)
+    assert x.tolist() == [1] * 4
+
+
+def test_meta_tensors():
+    x = torch.empty(5, 4, device="meta")
+    taken = sc.copy(x, SPEC)
+    assert (taken.shape, taken.device) == ((3, 1, 3), x.device)
+    assert sc.grad(taken, SPEC, x.shape).is_meta
+    assert sc.assign(x, SPEC, taken) is x
+
+
+def test_one_row_of_an_expanded_tensor_can_be_written():
+    x = torch.zeros(3)
+    sc.assign(x.expand(2, 3), "[0, ::-1]", [1, 2, 3])
+    assert x.tolist() == [3, 2, 1]
+
+
+ONES = torch.ones(4)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: sc.assign(x.expand(2, 4), ..., 1), "share memory"),
+        (lambda x: sc.assign(x.unfold(0, 2, 1), ..., 1), "share memory"),
+        (lambda x: sc.copy(ONES, ..., x[:1].expand(4)), "share memory"),
+        (lambda x: sc.assign(x.requires_grad_(), ..., 1), "leaf"),
+        (lambda x: sc.copy(ONES, "[1:]", x.requires_grad_()[1:]), "leaf"),
+        (lambda x: sc.assign(x, ..., [1, 2]), r"shape \(2,\).*\(4,\)"),
+        (lambda x: sc.assign(x, ..., "one"), "cannot be converted"),
+        (lambda x: sc.assign(x, ..., ONES.to("meta")), "on meta"),
+        (lambda x: sc.copy(ONES.to("meta"), ..., x), "on cpu"),
+        (lambda x: sc.copy(ONES, "[1:]", x), "shape"),
+        (lambda x: sc.copy(ONES.double(), ..., x), "dtype"),
+        (lambda x: sc.copy(ONES, ..., x.numpy()), "must be a tensor"),
+        (lambda x: sc.copy_many(ONES, [..., "[1:]"], [x, x]), "shape"),
+        (lambda x: sc.copy_many(ONES, [..., "[9]"], [x, x]), "out of range"),
+        (lambda x: sc.grad(ONES, "[1:]", (4,), x), "dy has shape"),
+        (lambda x: sc.copy(x.to_sparse(), ...), "sparse"),
+        (lambda x: sc.copy(x, "[:n]"), "unbound"),
+    ],
+)
+def test_refusals_write_nothing(call, message):
+    x = torch.zeros(4)
+    with pytest.raises(sc.SliceError, match=message):
+        call(x)
+    assert not x.any()
