@@ -53,8 +53,8 @@ class Cut(NamedTuple):
 
     @property
     def meaning(self) -> object:
-        """Equal for two cuts that are sure to give the same tensor."""
-        return self.source, frozenset(
+        """Equal for two cuts that are sure to take the same elements."""
+        return frozenset(
             (axis, triple, piece if UNKNOWN in triple else None)
             for piece in self.pieces
             for axis, triple in zip(piece.axes, piece.triples, strict=True)

@@ -27,6 +27,8 @@ class Rewriter:
         """The cuts that their nodes no longer spell."""
         self.values: dict[int, object] = {}
         """For a cut whose few elements are all known, those elements."""
+        self.twins: dict[str, str] = {}
+        """For a sliced weight, the first one with the same content."""
         self._gone: set[str] = set()
 
     def replace(self, position: int, op_type: str, inputs: list[str], **attributes: Any) -> None:
@@ -61,7 +63,7 @@ class Rewriter:
             if position not in self.cuts:
                 continue
             cut = self.cuts[position] = self.cuts[position].renamed(lambda n: aliases.get(n, n))
-            key = self.values.get(position, cut.meaning)
+            key = self.values.get(position) or (self.twins.get(cut.source, cut.source), cut.meaning)
             same = first.setdefault(key, node.output[0]) if cut.pieces else cut.source
             if same != node.output[0]:
                 self.tally["repeats" if cut.pieces else "identities"] += 1

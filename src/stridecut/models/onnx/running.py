@@ -125,9 +125,12 @@ def undeclared(model: Model) -> onnx.ModelProto:
     for body in bodies(proto):
         del body.value_info[:]
         if isinstance(body, onnx.GraphProto):
-            for value in (*body.output, *(() if body is main else body.input)):
+            for value in body.output:
                 if value.type.HasField("tensor_type"):
                     value.type.tensor_type.ClearField("shape")
+            for value in () if body is main else body.input:
+                for dim in value.type.tensor_type.shape.dim:  # a loop needs the ranks
+                    dim.Clear()
     return proto
 
 

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import count
 from typing import Any
 
@@ -127,9 +128,21 @@ def _rewrite(analysis: Analysis) -> Counter[str]:
             elif shared and _is_literal(site.node, own_literals):
                 # Each call has its own shapes, so only what holds for every shape is done.
                 _admit(rewriter, position, site._replace(shape_in=None), literals)
+        rewriter.twins = _twins(body, {cut.source for cut in rewriter.cuts.values()} & own_literals)
         rewriter.run()
         rewriter.write(fresh.__next__, proto.ir_version >= _FIRST_IR_WITH_FREE_INITIALIZERS)
     return tally
+
+
+def _twins(body: Any, names: set[str]) -> dict[str, str]:
+    """Map each named initializer to the first with the same content, as each layer's mask has."""
+    first: dict[object, str] = {}
+    twins = {}
+    for tensor in getattr(body, "initializer", ()):
+        if tensor.name in names and not io.is_external(tensor) and (data := tensor.raw_data):
+            content = tensor.data_type, tuple(tensor.dims), sha256(data).digest()
+            twins[tensor.name] = first.setdefault(content, tensor.name)
+    return twins
 
 
 def _defined(body: Any) -> Iterator[str]:
@@ -159,7 +172,8 @@ def _function_bodies(proto: onnx.ModelProto) -> dict[int, Any]:
     found: dict[int, Any] = {}
     pending: list[Any] = list(proto.functions)
     while pending:
-        body = found[id(pending[-1])] = pending.pop()
+        body = pending.pop()
+        found[id(body)] = body
         pending += [graph for node in body.node for _, graph in io.subgraphs(node)]
     return found
 

@@ -1,0 +1,230 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+from stridecut import SliceError, models
+from stridecut.models.onnx import running
+from stridecut.models.onnx.dim_text import read_claim
+from stridecut.symbolic import substitute
+from tests.models.checks.building import DATA, MAX, cut, onnx_model, ramp, session
+
+WRONG = DATA / "wrong"
+BAD = sorted(WRONG.glob("*.bad.onnx"))
+SOUND = sorted(DATA.glob("*.onnx")) + [WRONG / path.name.replace(".bad", "") for path in BAD]
+
+
+def declaring(size, body, inputs="float[n] x"):
+    return onnx_model(f"g ({inputs}) => (float[{size}] y) {{ {body} }}")
+
+
+@pytest.mark.parametrize("path", BAD, ids=lambda path: path.stem)
+def test_each_wrong_model_is_caught_and_the_suggestion_works(path):
+    [error] = models.check(path).errors
+    assert error.kind == "declared"
+    if error.counterexample:
+        assert models.check(path, error.assume).findings == ()
+    else:
+        assert error.assume is None
+
+
+@pytest.mark.parametrize("path", SOUND, ids=lambda path: path.stem)
+def test_sound_models_pass(path):
+    report = models.check(path)
+    assert report.errors == report.warnings == []
+
+
+def test_the_command_prints_the_truth_a_counterexample_and_a_way_out(cli):
+    status, out, _ = cli("check", WRONG / "window_mean.bad.onnx")
+    assert status == 1
+    assert "declared 4, is min(T, 4); T=2 gives 2; accept with --assume 'T>=4'" in out
+    assert cli("check", WRONG / "window_mean.bad.onnx", "--assume", "T>=4").status == 0
+    report = json.loads(cli("check", WRONG / "drop2.bad.onnx", "--json").out)
+    assert not report["ok"]
+    assert report["errors"][0]["counterexample"] == {"N": 1}
+
+
+@pytest.mark.parametrize(
+    ("declared", "bounds", "assume"),
+    [
+        ('"floor(n/2)"', (0, MAX, 2), "n % 2==0"),
+        ('"n/2"', (1, MAX, 2), "n % 2==0"),
+        ("n", (0, 100, 1), "n<=100"),
+        ("4", (2, 6, 1), "n>=6"),
+    ],
+)
+def test_a_counterexample_is_real_and_its_assumption_removes_it(declared, bounds, assume):
+    start, end, step = bounds
+    model = declaring(declared, cut("y", "x", [start], [end], [0], [step]))
+    [error] = models.check(model).errors
+    n = error.counterexample["n"]
+    top, bottom = read_claim(declared.strip('"'))
+    assert len(range(n)[start:end:step]) * bottom != substitute(top, {"n": n})
+    assert error.assume == assume
+    assert models.check(model, assume).findings == ()
+
+
+@pytest.mark.parametrize(
+    "declared",
+    ['"ceiling(n/2)"', '"floor(n/2 - 1/2) + 1"', '"n - Mod(n, 2)*0 - n//2"', "unk__7", "-1"],
+)
+def test_right_claims_and_free_labels_pass(declared):
+    assert models.check(declaring(declared, cut("y", "x", [0], [MAX], [0], [2]))).findings == ()
+
+
+def test_a_size_that_the_model_refuses_is_no_counterexample():
+    body = cut("t", "x", [-4], [MAX], [0]) + "c = Constant<value = float[4] {1, 2, 3, 4}>()"
+    assert models.check(declaring(4, body + "y = Concat<axis = 0>(t) z = MatMul(t, c)")).ok
+
+
+def test_a_limit_that_only_a_run_reveals_turns_the_error_into_a_warning():
+    # The index is data to the analysis, but it is always 3, so shorter inputs fail.
+    body = """
+        h = Constant<value = float {1.4}>()  s = Sign(h)  m = Tanh(s)  c = Ceil(m)
+        k = Constant<value = float {3}>()  f = Mul(c, k)  i = Cast<to = 7>(f)  z = Gather(x, i)
+    """
+    report = models.check(declaring(4, cut("y", "x", [-4], [MAX], [0]) + body))
+    assert report.ok
+    assert "no run confirmed" in report.warnings[0].message
+
+
+def test_a_size_that_depends_on_data_is_settled_by_a_run():
+    text = "g (float[n] x) => (int64[1, {}] y) {{ y = NonZero(x) }}"
+    assert (
+        "is declared 7; n=2 gives 2" in models.check(onnx_model(text.format(7))).errors[0].message
+    )
+
+
+def test_a_wrong_rank():
+    [error] = models.check(declaring("n, 1", "y = Neg(x)")).errors
+    assert error.message == "declared rank 2, is 1"
+
+
+def test_the_arithmetic_in_an_inputs_label_is_respected():
+    inputs = 'float[a] x, float[b] w, float["a + b"] mask'
+    assert models.check(declaring('"a + b"', "y = Concat<axis = 0>(x, w)", inputs)).findings == ()
+
+
+def test_custom_ops_are_left_out_of_the_run():
+    report = models.check(declaring(4, cut("y", "x", [0], [4], [0]) + "z = vendor.Magic(y)"))
+    assert report.errors[0].counterexample == {"n": 2}
+    assert "custom ops" in report.notes[0].message
+
+
+def test_a_branch_is_checked_at_sizes_that_reach_it():
+    text = f"""g (float[n] x) => (float[?] y) {{
+        n = Shape(x)  k = Constant<value = int64[1] {{LIMIT}}>()  long = Greater(n, k)
+        y = If(long) <
+            then_branch = a () => (float[8] t) {{ {cut("t", "x", [0], [8], [0])} }},
+            else_branch = b () => (float[?] e) {{ e = Neg(x) }}>
+    }}"""
+    [error] = models.check(onnx_model(text.replace("LIMIT", "5"))).errors
+    assert error.counterexample == {"n": 6}
+    assert models.check(onnx_model(text.replace("LIMIT", "7"))).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "kind"),
+    [
+        (([0], [3], [0], [0]), "invalid"),
+        (([0], [3], [1], [1]), "invalid"),
+        (([0, 0], [3, 3], [0, -1], [1, 1]), "invalid"),
+        (([-1], [MAX], [0], [-1]), "undefined"),
+    ],
+)
+def test_faulty_slices_are_errors(bounds, kind):
+    [error] = models.check(declaring("?", cut("y", "x", *bounds))).errors
+    assert error.kind == kind
+    assert error.counterexample["n"] > 0
+
+
+def test_a_hazard_is_a_warning_with_a_real_example():
+    model = declaring("?", cut("y", "x", [-5], [-9], [0], [-1]))
+    report = models.check(model)
+    [warning] = report.findings
+    x = ramp(warning.counterexample["n"])
+    assert (report.ok, warning.kind) == (True, "hazard")
+    assert session(model).run(None, {"x": x})[0].shape != x[-5:-9:-1].shape
+    assert models.check(model, warning.assume).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "limits"),
+    [("focus_ts", ["height % 2==0", "width % 2==0"]), ("deberta_ts", ["seq<=64"])],
+)
+def test_hidden_limits_are_notes(name, limits):
+    assert [note.assume for note in models.check(DATA / f"{name}.onnx").notes] == limits
+    assert models.check(DATA / f"{name}.onnx", limits).notes == []
+
+
+def test_against_finds_what_folding_erased():
+    folded = onnx.load(WRONG / "window_mean.bad.onnx")
+    del folded.graph.value_info[:]
+    assert models.check(folded).ok
+    [error] = models.check(folded, against=WRONG / "window_mean.onnx").errors
+    assert (error.kind, error.counterexample) == ("differs", {"T": 1})
+    assert models.check(folded, "T >= 4", against=WRONG / "window_mean.onnx").ok
+
+
+def test_against_goes_to_the_size_where_a_slice_starts_to_clamp():
+    original = declaring("?", cut("y", "x", [0], [700], [0]))
+    [error] = models.check(declaring("?", "y = Identity(x)"), against=original).errors
+    assert error.counterexample == {"n": 701}
+
+
+def test_against_reports_a_model_that_fails_where_the_original_runs():
+    changed = declaring(
+        "?", "s = Constant<value = int64[2] {2, -1}>() t = Reshape(x, s) y = Neg(x)"
+    )
+    [error] = models.check(changed, against=declaring("?", "y = Neg(x)")).errors
+    assert "this model fails" in error.message
+
+
+@pytest.mark.parametrize(
+    ("original", "message"),
+    [
+        (declaring("?", "y = Neg(w)", "float[n] w"), "no input named 'x'"),
+        (declaring("?", "y = RandomNormalLike(x)", "float[5] x"), "is random"),
+        (DATA / "keras_crop.tflite", "is a TFLite file"),
+    ],
+    ids=["names", "random", "format"],
+)
+def test_against_refuses_what_it_cannot_compare(original, message):
+    with pytest.raises(SliceError, match=message):
+        models.check(declaring("?", "y = Neg(x)"), against=original)
+
+
+def test_external_weights_are_found_from_any_folder(tmp_path, monkeypatch):
+    model = declaring(4, cut("t", "x", [0], [4], [0]) + "y = Mul(t, w)")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(1, np.float32), "w"))
+    (folder := tmp_path / "a modèl").mkdir()
+    onnx.save(model, folder / "m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    monkeypatch.chdir(tmp_path)
+    report = models.check("a modèl/m.onnx")
+    assert (len(report.errors), report.notes) == (1, [])
+    (folder / "w").unlink()
+    assert "absent weights" in models.check("a modèl/m.onnx").warnings[0].message
+
+
+def test_a_run_that_never_ends_is_stopped(monkeypatch):
+    monkeypatch.setattr(running, "TIME_LIMIT", 2)
+    forever = """
+        go = Constant<value = bool {1}>()
+        z = Loop("", go, x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] u) {
+            d = Identity(c)  u = Neg(v) }>
+    """
+    report = models.check(declaring(4, cut("y", "x", [0], [4], [0]) + forever))
+    assert "took over 2 s" in report.warnings[0].message
+
+
+def test_target_lists_the_replacement_ops(cli):
+    model = onnx_model(
+        f"g (float[n, m] x) => (y) {{ {cut('y', 'x', [-1], [-MAX - 1], [1], [-2])} }}"
+    )
+    [error] = models.check(model, target="torch").errors
+    assert [op.partition("(")[0] for op in error.replacement] == ["flip", "torch.slice"]
+    assert models.check(model, target="tf").ok
+    assert "no spelling" in models.check(model, target="onnx:9").errors[0].message
+    status, _, err = cli("check", WRONG / "last3.onnx", "--target", "tflit")
+    assert (status, "did you mean 'tflite'" in err) == (2, True)
