@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stridecut.core.clamp import wrap
-from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Entry, Index, Range, Reach
+from stridecut.core.index import MAX_RANK, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike
 from stridecut.dialects.common.attributes import Bounds
 from stridecut.dialects.common.op import Hazard, Op, items
 from stridecut.dialects.common.rules import Bounded, clamp, python_clamp, ranges_differ
+from stridecut.dialects.common.sparse import SparseSlice
+from stridecut.dialects.common.writing import Plan, Source, Target, Writer
 from stridecut.errors import SliceError
 from stridecut.symbolic import (
-    INT32_MAX, Assumptions, Bool, Facts, Int, all_of, any_of, choose, eq, greatest, least, ne, quotient, read_assumptions, simplify,
+    INT32_MAX,
+    Assumptions,
+    Facts,
+    Int,
+    all_of,
+    any_of,
+    choose,
+    eq,
+    greatest,
+    least,
+    ne,
+    quotient,
+    read_assumptions,
+    simplify,
 )
 
 MAX_DIMENSIONS = 4
@@ -172,7 +187,9 @@ class _AclSlice(Op):
                 "element, while ACL's reference loop takes another number",
             )
 
-    def _resolved(self, shape: ShapeLike, assume: Assumptions) -> tuple[list[_Dimension], list[Int], Scope]:
+    def _resolved(
+        self, shape: ShapeLike, assume: Assumptions
+    ) -> tuple[list[_Dimension], list[Int], Scope]:
         if shape is None:
             raise SliceError(f"{self.name}: give a shape, with None for unknown sizes")
         scope = Scope(read_assumptions(assume, INT32_MAX))
@@ -227,7 +244,9 @@ class StridedSlice(_AclSlice, name="acl.StridedSlice"):
         return {**super()._lists(), "strides": self.strides}
 
     def _dimension(self, i: int, size: Int, scope: Scope) -> _Dimension:
-        begin, stop, stride = [_entry(v, i, size, scope) for v in (self.starts, self.ends, self.strides)]
+        begin, stop, stride = [
+            _entry(v, i, size, scope) for v in (self.starts, self.ends, self.strides)
+        ]
         stride = 1 if stride is None else stride
         scope.require(ne(stride, 0), "strides[{}] is {}; a step must not be zero", i, stride)
         facts, shrunk = scope.facts, bool(self.shrink_axis_mask >> i & 1)
@@ -257,8 +276,103 @@ class Slice(_AclSlice, name="acl.Slice"):
 
     def _dimension(self, i: int, size: Int, scope: Scope) -> _Dimension:
         begin, stop = _entry(self.starts, i, size, scope), _entry(self.ends, i, size, scope)
-        scope.require(begin is None or begin >= 0, "starts[{}] is {}; it must be 0 or more", i, begin)
+        scope.require(
+            begin is None or begin >= 0, "starts[{}] is {}; it must be 0 or more", i, begin
+        )
         facts = scope.facts
         start = clamp(facts, size, begin or 0, 0, size - 1)
         end = size if stop is None else choose(facts, stop >= 0, least(facts, stop, size), size)
         return _Dimension(size, (begin, stop, 1), start, end, 1, False)
+
+
+def _innermost_first(plan: Plan) -> Plan:
+    """Outer axes that are whole are left out, as they must be if their size is 1."""
+    return Plan(plan.entries[::-1]).trimmed()
+
+
+def _write(plan: Plan) -> list[Op]:
+    starts, ends, _ = zip(*[c.closed(INT32_MAX) for c in _innermost_first(plan).cuts], strict=True)
+    return [Slice(starts, ends)]
+
+
+def _write_strided(plan: Plan) -> list[Op]:
+    starts, ends, strides, masks = SparseSlice.spell(_innermost_first(plan))
+    return [StridedSlice(starts, ends, strides, masks.begin_mask, masks.end_mask)]
+
+
+_HEADER = """\
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "arm_compute/runtime/NEON/functions/NEReshapeLayer.h"
+#include "arm_compute/runtime/NEON/functions/NESlice.h"
+#include "arm_compute/runtime/NEON/functions/NEStridedSlice.h"
+#include "arm_compute/runtime/Tensor.h"
+
+using namespace arm_compute;
+using Shared = std::shared_ptr<Tensor>;
+
+inline int64_t floor_mod(int64_t a, int64_t b) { return (a % b + b) % b; }
+inline int64_t floor_div(int64_t a, int64_t b) { return (a - floor_mod(a, b)) / b; }
+
+// Axes are row-major here. ACL forgets outer axes of size 1, so `rank` remembers them.
+inline int64_t size_of(const Shared &x, int rank, int axis) {
+    return x->info()->dimension(rank - 1 - floor_mod(axis, rank));
+}
+
+template <typename Function, typename... Arguments>
+Shared run(const Shared &x, Shared y, const Arguments &...arguments) {
+    Function function;
+    function.configure(x.get(), y.get(), arguments...);
+    y->allocator()->allocate();
+    function.run();
+    return y;
+}
+
+template <typename Function, typename... Arguments>
+Shared slice(const Shared &x, int &rank, const Arguments &...arguments) {
+    Shared y = run<Function>(x, std::make_shared<Tensor>(), arguments...);
+    rank = y->info()->num_dimensions();
+    return y;
+}
+
+inline Shared reshape(const Shared &x, int &rank, const std::vector<int> &axes, bool insert) {
+    const int wider = rank + (insert ? axes.size() : 0);
+    TensorShape shape(1U);
+    int from = 0, to = 0;
+    for (int axis = wider - 1; axis >= 0; --axis) {
+        const auto is_this = [&](int listed) { return floor_mod(listed, wider) == axis; };
+        const bool listed = std::any_of(axes.begin(), axes.end(), is_this);
+        const size_t size = listed && insert ? 1 : x->info()->dimension(from++);
+        if (insert || !listed) shape.set(to++, size);
+    }
+    rank = to;
+    auto y = std::make_shared<Tensor>();
+    y->allocator()->init(TensorInfo(shape, 1, x->info()->data_type(), x->info()->quantization_info()));
+    return run<NEReshapeLayer>(x, y);
+}"""
+
+_LIMITS: dict[str, Any] = {"max_rank": MAX_DIMENSIONS, "empty": False, "drops_leading_ones": True}
+
+# Picks are left to `squeeze`: a shrink would size the axes outside it with the wrong strides.
+TARGET = Target(
+    (
+        Writer(Slice, _write, steps="unit", clamps=False, **_LIMITS),
+        Writer(StridedSlice, _write_strided, **_LIMITS),
+    ),
+    Source(
+        _HEADER,
+        {
+            "acl.Slice": "x = slice<NESlice>(x, rank, Coordinates({starts}), Coordinates({ends}));",
+            "acl.StridedSlice": """\
+x = slice<NEStridedSlice>(x, rank, Coordinates({starts}), Coordinates({ends}),
+                          BiStrides({strides}), {begin_mask}, {end_mask}, {shrink_axis_mask});""",
+            "squeeze": "x = reshape(x, rank, {{{axes}}}, false);",
+            "unsqueeze": "x = reshape(x, rank, {{{axes}}}, true);",
+        },
+        size="size_of(x, rank, {})",
+        language="c++",
+    ),
+)

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Any
 
-from stridecut.core.clamp import range_count, wrap
+from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
+from stridecut.core.selection import output_shape
 from stridecut.dialects.common.attributes import READERS, Reader, list_of
-from stridecut.dialects.common.op import Hazard, Op, axes_reach, is_opaque
+from stridecut.dialects.common.op import Op, axes_reach, is_opaque
 from stridecut.dialects.common.rules import Bounded, length_excess, ranges_differ
+from stridecut.dialects.common.writing import (
+    Plan,
+    Source,
+    Target,
+    Writer,
+    one_axis_at_a_time,
+)
 from stridecut.errors import InvalidSliceError
-from stridecut.symbolic import INT32_MAX, INT32_MIN, Bool, Int, ne, negate
+from stridecut.symbolic import (
+    INT32_MAX,
+    INT32_MIN,
+    Bool,
+    Int,
+    any_of,
+    eq,
+    negate,
+)
 
 MAX_RANK = 7
 _ABSENT = (INT32_MIN, INT32_MAX, INT32_MAX, INT32_MAX)  # begin, end, step, index
@@ -30,13 +46,18 @@ def _rows(**kinds: str) -> Reader:
                 f"{role} has {len(cells)} entries; it must be [{', '.join(kinds)}]"
             )
         return tuple(
-            [READERS[kinds[key]](cell, f"{role} {key}") for key, cell in zip(kinds, cells, strict=True)]
+            [
+                READERS[kinds[key]](cell, f"{role} {key}")
+                for key, cell in zip(kinds, cells, strict=True)
+            ]
         )
 
     return list_of(read_row)
 
 
-_read_items = _rows(axis="Axis", has_begin="bool", has_end="bool", has_step="bool", has_index="bool")
+_read_items = _rows(
+    axis="Axis", has_begin="bool", has_end="bool", has_step="bool", has_index="bool"
+)
 _read_slice_items = _rows(begin="Bound", end="Bound", step="Bound", index="Bound")
 
 
@@ -47,6 +68,15 @@ def _accepted(size: Int, bounds: Bounded) -> Bool:
     forward = (size <= 0) | (begin_inside & (stop is None or stop >= -size))
     backward = (size > 0) & begin_inside & (stop is None or stop >= -size - 1)
     return ((step > 0) & forward) | ((step < 0) & backward)
+
+
+def _forms_agree(size: Int, bounds: Bounded, flagged: Bounded, empty: Bool, scope: Scope) -> Bool:
+    if flagged[2] == 0:
+        return False
+    facts = scope.facts
+    same_length = eq(range_count(facts, size, *bounds), range_count(facts, size, *flagged))
+    same = (empty & same_length) | negate(ranges_differ(facts, size, bounds, flagged))
+    return _accepted(size, flagged) & same
 
 
 class Subtensor(Op, name="megengine.Subtensor"):
@@ -120,9 +150,11 @@ class Subtensor(Op, name="megengine.Subtensor"):
         self._check_axes(len(shape), scope)
         index: list[Entry] = [WHOLE] * len(shape)
         faults: list[tuple[Any, ...]] = []  # any refusal comes first
-        for i, (axis, *_, has_index) in enumerate(self.items):
+        ranges: list[tuple[int, Int, Bounded, Bounded]] = []
+        for i, item in enumerate(self.items):
+            axis = item[0]
             size = shape[axis]
-            if has_index:
+            if item[4]:
                 position = index[axis] = scope.bound(self.slice_items[i][3], size)
                 faults.append((
                     (position >= -size) & (position < size),
@@ -133,10 +165,27 @@ class Subtensor(Op, name="megengine.Subtensor"):
                 continue
             bounds, flagged = self._readings(i, size, scope)
             self._check_range(axis, size, bounds, scope)
-            faults += self._range_faults(axis, size, bounds, flagged, scope)
+            ranges.append((axis, size, bounds, flagged))
             index[axis] = Range(*bounds)
         for fault in faults:
             scope.require_defined(*fault)
+        for axis, size, bounds, flagged in ranges:
+            start, _, step = bounds
+            inside = start is None or (step > 0) | (start < size)
+            if inside is not True or flagged != bounds:
+                empty = any_of([eq(n, 0) for n in output_shape(tuple(index), shape, scope)])
+                scope.require_defined(
+                    inside | empty,
+                    "begin {} is past axis {} of size {} with a negative step, and the view "
+                    "starts there unclamped; write begin -1 for the last element",
+                    start, axis, size,
+                )  # fmt: skip
+                scope.require_defined(
+                    flagged == bounds or _forms_agree(size, bounds, flagged, empty, scope),
+                    "on axis {} the flags contradict the sentinels, and each form obeys one of "
+                    "them; set a flag exactly where its value is not the sentinel",
+                    axis,
+                )  # fmt: skip
         return tuple(index)
 
     def _check_range(self, axis: int, size: Int, bounds: Bounded, scope: Scope) -> None:
@@ -152,24 +201,30 @@ class Subtensor(Op, name="megengine.Subtensor"):
             bounds[2], axis,
         )  # fmt: skip
 
-    def _range_faults(
-        self, axis: int, size: Int, bounds: Bounded, flagged: Bounded, scope: Scope
-    ) -> Iterator[tuple[Any, ...]]:
-        start, _, step = bounds
-        if start is not None and (inside := (step > 0) | (start < size)) is not True:
-            yield (
-                inside | (range_count(scope.facts, size, *bounds) <= 0),
-                "begin {} is past axis {} of size {} with a negative step, and the view starts "
-                "there unclamped; write begin -1 for the last element",
-                start, axis, size,
-            )  # fmt: skip
-        if flagged != bounds:
-            agree = flagged[2] != 0 and _accepted(size, flagged) & negate(
-                ranges_differ(scope.facts, size, bounds, flagged)
-            )
-            yield (
-                agree,
-                "on axis {} the flags contradict the sentinels, and each form obeys one of them; "
-                "set a flag exactly where its value is not the sentinel",
-                axis,
-            )  # fmt: skip
+
+def _write(plan: Plan) -> list[Op]:
+    items, slice_items = [], []
+    for cut in plan.changed:
+        step = None if cut.step == 1 else cut.step
+        values = (None, None, None, cut.start) if cut.pick else (cut.start, cut.stop, step, None)
+        items.append((cut.axis, *[value is not None for value in values]))
+        slice_items.append([a if v is None else v for v, a in zip(values, _ABSENT, strict=True)])
+    return [Subtensor(items, slice_items)]
+
+
+_HEADER = """\
+import megengine.functional as F
+from megengine.core._imperative_rt.core2 import apply as apply_op
+from megengine.core.ops.builtin import Subtensor"""
+
+TARGET = Target(
+    (Writer(Subtensor, _write, picks="in range", open_rank="front", max_rank=MAX_RANK),),
+    Source(
+        _HEADER,
+        {
+            "megengine.Subtensor": "(x,) = apply_op(Subtensor(items={items}, slice_items={slice_items}), x)",
+            "squeeze": "x = F.squeeze(x, {axes})",
+            "unsqueeze": one_axis_at_a_time("x = F.expand_dims(x, axis)"),
+        },
+    ),
+)

@@ -12,6 +12,7 @@ from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.text import parse_indices
 from stridecut.dialects.common.attributes import Axes
 from stridecut.dialects.common.op import Op, axes_reach, is_opaque
+from stridecut.dialects.common.writing import Cut, Plan, Source, Target, Writer
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic import Expr, eq
 
@@ -109,3 +110,24 @@ class Flip(_AxesOp, name="flip"):
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         return self._mark(len(shape), Range(None, None, -1))
+
+
+def _write(plan: Plan) -> list[Op]:
+    index = [
+        entry if not isinstance(entry, Cut) else entry.start if entry.pick else Range(*entry[2:5])
+        for entry in plan.trimmed().entries
+    ]
+    return [BasicIndex.of(tuple(index))]
+
+
+TARGET = Target(
+    (Writer(BasicIndex, _write, picks="checked", new_axes="always", open_rank="both ends"),),
+    Source(
+        "import numpy as np",
+        {
+            "numpy": "x = x{index}",
+            "squeeze": "x = np.squeeze(x, tuple({axes}))",
+            "unsqueeze": "x = np.expand_dims(x, {axes})",
+        },
+    ),
+)

@@ -8,9 +8,15 @@ from stridecut.core.index import WHOLE, Entry, Index, Range
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.common.attributes import Axes, Bounds
 from stridecut.dialects.common.listed import RankedSlice
-from stridecut.dialects.common.op import Hazard
+from stridecut.dialects.common.op import Hazard, Op
 from stridecut.dialects.common.rules import start_inside, starts_before_axis
-from stridecut.symbolic import INT32_MAX, INT64_MAX, INT64_MIN
+from stridecut.dialects.common.writing import Plan, Source, Target, Writer
+from stridecut.errors import SliceError, quoted
+from stridecut.symbolic import (
+    INT32_MAX,
+    INT64_MAX,
+    INT64_MIN,
+)
 
 _MAXIMAL = (INT32_MAX, INT64_MAX)
 
@@ -48,3 +54,67 @@ class Slice(RankedSlice, name="onnx.Slice"):
                 "negative step; onnxruntime takes element 0, while NumPy and onnx.reference "
                 "take nothing",
             )
+
+
+def _write(plan: Plan) -> list[Op]:
+    axes, starts, ends, steps = plan.columns(INT64_MAX)
+    return [Slice(starts, ends, axes, steps)]
+
+
+def _write_without_steps(plan: Plan) -> list[Op]:
+    axes, starts, ends, _ = plan.columns(INT64_MAX)
+    return [Slice(starts, ends, axes)]
+
+
+_HEADER = '''\
+import numpy as np
+import onnxruntime
+from onnx import helper, numpy_helper
+
+
+def run(name, x, *constants, **attributes):
+    """Run one node on a NumPy array, as a model of its own."""
+    inputs = [numpy_helper.from_array(np.array(c, "int64"), f"c{i}") for i, c in enumerate(constants)]
+    node = helper.make_node(name, ["x", *[c.name for c in inputs]], ["y"], **attributes)
+    kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+    ends = [[helper.make_tensor_value_info(end, kind, None)] for end in "xy"]
+    graph = helper.make_graph([node], name, *ends, inputs)
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+    model.ir_version = max(model.ir_version, 4)
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0]'''
+
+_STEPS_SINCE, _NEGATIVE_AXES_SINCE, _AXES_AS_INPUTS_SINCE = 10, 11, 13
+
+
+def target_at(version: str) -> Target:
+    """Return the target for an opset."""
+    if not (version.isascii() and version.isdigit() and len(version) < 4 and int(version)):
+        raise SliceError(f"an opset is a number from 1 up, as in 'onnx:13', not {quoted(version)}")
+    opset = int(version)
+    if opset < _STEPS_SINCE:
+        writer = Writer(
+            Slice,
+            _write_without_steps,
+            steps="unit",
+            flips=True,
+            open_rank="front",
+            expressions=False,
+        )
+        arguments = "starts={starts}, ends={ends}, axes={axes}"
+    else:
+        writer = Writer(
+            Slice, _write, open_rank="front" if opset < _NEGATIVE_AXES_SINCE else "both ends"
+        )
+        arguments = "{starts}, {ends}, {axes}, {steps}"
+    axes = "axes={axes}" if opset < _AXES_AS_INPUTS_SINCE else "{axes}"
+    statements = {
+        "onnx.Slice": f'x = run("Slice", x, {arguments})',
+        "squeeze": f'x = run("Squeeze", x, {axes})',
+        "unsqueeze": f'x = run("Unsqueeze", x, {axes})',
+        "flip": "for axis in {axes}:\n"
+        '    x = run("Gather", x, range(x.shape[axis])[::-1], axis=axis)',
+    }
+    return Target((writer,), Source(_HEADER.replace("OPSET", str(opset)), statements))
+
+
+TARGET = target_at(str(_AXES_AS_INPUTS_SINCE))

@@ -11,13 +11,22 @@ from stridecut.core.scope import Scope, Shape
 from stridecut.core.selection import output_shape
 from stridecut.dialects.common.attributes import Axes, Bits, Bounds
 from stridecut.dialects.common.listed import RankedSlice
-from stridecut.dialects.common.op import Hazard
+from stridecut.dialects.common.op import Hazard, Op
 from stridecut.dialects.common.rules import start_inside, starts_before_axis
 from stridecut.dialects.common.sparse import Masks, SparseSlice, axes_met
-from stridecut.symbolic import INT32_MIN, Int, all_of, eq
+from stridecut.dialects.common.writing import (
+    Plan,
+    Source,
+    Target,
+    Writer,
+    checked_squeeze,
+)
+from stridecut.symbolic import INT32_MIN, INT64_MAX, Int, all_of, any_of, eq
 
 
-def _range(axis: int, size: Int, start: Int | None, stop: Int | None, step: Int, scope: Scope) -> Range:
+def _range(
+    axis: int, size: Int, start: Int | None, stop: Int | None, step: Int, scope: Scope
+) -> Range:
     scope.require_defined(
         not isinstance(step, int) or step > INT32_MIN,
         "the step on axis {} is {}, which overflows and reads foreign memory; keep it above {}",
@@ -72,7 +81,7 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
 
     def validate(self) -> None:
         self.check_width("begin", "end", "strides")
-        self.common_length(*[key for key in Masks._fields if getattr(self, key)])
+        self.common_length("begin_mask", *[key for key in Masks._fields if getattr(self, key)])
         if sum(self.ellipsis_mask) > 1:
             raise self.invalid(f"ellipsis_mask is {list(self.ellipsis_mask)}; it may have one 1")
         for i, entry in enumerate(() if self.length() is None else self.written()):
@@ -91,9 +100,6 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
     def read(self, shape: Shape, scope: Scope) -> Index:
         written = self.written(len(shape))
         self.check_entry_count(written, len(shape))
-        if any([type(entry) is int for entry in written]):
-            output_shape(written, shape, scope)  # an index out of range is refused before any fault
-        self._check_masks(written, shape, scope)
         index = list(written)
         for i, axis, start, stop, step in self._ranges(written, shape, scope):
             size = shape[axis]
@@ -104,12 +110,14 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
                 "(masked)" if stop is None else stop, axis,
             )  # fmt: skip
             index[i] = _range(axis, size, start, stop, step, scope)
+        self._check_masks(tuple(index), shape, scope)
         return tuple(index)
 
     def _check_masks(self, index: Index, shape: Shape, scope: Scope) -> None:
         no_begin, _, ellipsis, new_axis, shrink = self.masks()
         scope.require_defined(
-            bool(shape), "a scalar input fails in the evaluator, but not on the plugin; unsqueeze it"
+            bool(shape),
+            "a scalar input fails in the evaluator, but not on the plugin; unsqueeze it",
         )
         scope.require_defined(
             not (ellipsis | new_axis | shrink) >> len(index) and not ellipsis & (new_axis | shrink),
@@ -117,13 +125,14 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
             "crashes or gives wrong values; clear it",
         )
         picked = shrink & ~new_axis
-        if not picked:
+        if not picked or not (no_begin & picked or new_axis):
             return
+        empty = any_of([eq(size, 0) for size in output_shape(index, shape, scope)])
         for i, axis in enumerate(axes_met(index)):
             if (picked & no_begin) >> i & 1:
                 begin: Any = index[i]
                 scope.require_defined(
-                    eq(wrap(scope.facts, shape[axis], scope.bound(begin, shape[axis])), 0),
+                    empty | eq(wrap(scope.facts, shape[axis], scope.bound(begin, shape[axis])), 0),
                     "entry {} is shrunk at {} under begin_mask: the plugin takes element 0 and "
                     "the evaluator that index; clear begin_mask[{}]",
                     i, begin, i,
@@ -132,7 +141,7 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
             positions = len(expand(index, len(shape)))
             skipped = positions - max(len(index), len(shape), positions - picked.bit_count())
             scope.require_defined(
-                all_of([size <= 1 for size in shape[len(shape) - skipped :]]),
+                empty | all_of([size <= 1 for size in shape[len(shape) - skipped :]]),
                 "with a new axis and a shrink the plugin skips the last {} axes, and returns "
                 "foreign values; write an entry for every axis",
                 skipped,
@@ -141,3 +150,46 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
     def hazards(self, shape: Shape, scope: Scope) -> Iterator[Hazard]:
         for _, axis, start, stop, step in self._ranges(self.written(), shape, scope):
             yield _hazard(axis, shape[axis], start, stop, step)
+
+
+def _write(plan: Plan) -> list[Op]:
+    axes, starts, stops, steps = plan.columns(INT64_MAX)
+    return [Slice(starts, stops, steps, axes)]
+
+
+def _write_strided(plan: Plan) -> list[Op]:
+    begin, end, strides, masks = StridedSlice.spell(plan)
+    bits = [[mask >> i & 1 for i in range(len(begin))] for mask in masks]
+    return [StridedSlice(begin, end, strides, *bits)]
+
+
+TARGET = Target(
+    (
+        Writer(Slice, _write, open_rank="both ends"),
+        Writer(
+            StridedSlice,
+            _write_strided,
+            picks="in range",
+            new_axes="beside a cut",
+            open_rank="both ends",
+        ),
+    ),
+    Source(
+        "import numpy as np\nimport openvino.opset13 as ops",
+        {
+            "openvino.Slice": "x = ops.slice(x, *np.int64([{start}, {stop}, {step}, {axes}]))",
+            "openvino.StridedSlice": """\
+x = ops.strided_slice(
+    x, *np.int64([{begin}, {end}, {strides}]),
+    begin_mask={begin_mask}, end_mask={end_mask}, ellipsis_mask={ellipsis_mask},
+    new_axis_mask={new_axis_mask}, shrink_axis_mask={shrink_axis_mask},
+)""",
+            "squeeze": checked_squeeze(
+                "x = ops.squeeze(x, np.int64({axes}))",
+                "x.get_output_partial_shape(0)[axis].compatible(1)",
+            ),
+            "unsqueeze": "x = ops.unsqueeze(x, np.int64({axes}))",
+        },
+        size="x.get_output_partial_shape(0)[{}].get_length()",
+    ),
+)

@@ -11,9 +11,22 @@ from stridecut.core.index import WHOLE, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.common.attributes import Axes, Bounds, Ints
 from stridecut.dialects.common.listed import ListedSlice
-from stridecut.dialects.common.op import Hazard, is_opaque
+from stridecut.dialects.common.op import Hazard, Op, is_opaque
 from stridecut.dialects.common.rules import length_excess
-from stridecut.symbolic import INT64_MIN, Int, eq
+from stridecut.dialects.common.writing import (
+    Plan,
+    Source,
+    Target,
+    Writer,
+    checked_squeeze,
+    one_axis_at_a_time,
+)
+from stridecut.symbolic import (
+    INT64_MAX,
+    INT64_MIN,
+    Int,
+    eq,
+)
 
 MAX_RANK = 6
 
@@ -26,7 +39,9 @@ class _PaddleSlice(ListedSlice):
     def input_axes(self, rank: int) -> Sequence[int]:
         self.check_rank(rank, MAX_RANK)
         if is_opaque(self.axes):
-            raise Indeterminate(self._output_rank(rank), f"{self.name}: axes is known only at run time")
+            raise Indeterminate(
+                self._output_rank(rank), f"{self.name}: axes is known only at run time"
+            )
         for axis in self.axes:
             if axis >= rank or not rank:
                 raise self.invalid(f"axes has {axis}, but rank {rank} allows [0, {rank})")
@@ -74,11 +89,9 @@ class Slice(_PaddleSlice, name="paddle.slice"):
         ranges = self._ranges(shape, scope)
         index = ranges.copy()
         for axis in self.decrease_axis:
-            scope.require_defined(
-                0 <= axis < len(shape),
-                "decrease_axis has {}, which is not checked and may abort; keep it in [0, {})",
-                axis, len(shape),
-            )  # fmt: skip
+            reason = "decrease_axis has {}{}; it must be in [0, {})"
+            scope.require(axis < len(shape), reason, axis, "", len(shape))
+            scope.require_defined(axis >= 0, reason, axis, ", which aborts the process", len(shape))
             size, bounds = shape[axis], ranges[axis]
             count = range_count(scope.facts, size, *bounds)
             scope.require(
@@ -123,7 +136,9 @@ class StridedSlice(_PaddleSlice, name="paddle.strided_slice"):
             if (fits := length_excess(scope.facts, size, bounds) <= 0) is not True:
                 reason = "stride {} on axis {} overflows the length{}; use one below the size"
                 if fits is False:
-                    lengths = [_wrapped_length(*pair, scope) for pair in zip(shape, ranges, strict=True)]
+                    lengths = [
+                        _wrapped_length(*pair, scope) for pair in zip(shape, ranges, strict=True)
+                    ]
                     scope.require((prod(lengths) < 0) is not True, reason, bounds.step, axis, "")
                 scope.require_defined(fits, reason, bounds.step, axis, ", to 0 or less")
         self._check_kernels_agree(len(shape), scope)
@@ -135,3 +150,30 @@ def _wrapped_length(size: Int, bounds: Any, scope: Scope) -> Int:
     if isinstance(excess, int) and excess > 0:
         return -(-(INT64_MIN + excess - 1) // int(abs(bounds.step)))
     return range_count(scope.facts, size, *bounds)
+
+
+def _write(plan: Plan) -> list[Op]:
+    axes, starts, ends, _ = plan.columns(INT64_MAX)
+    return [Slice(axes, starts, ends, [cut.axis for cut in plan.cuts if cut.pick])]
+
+
+TARGET = Target(
+    (
+        Writer(Slice, _write, steps="unit", picks="checked", open_rank="front", max_rank=MAX_RANK),
+        Writer(
+            StridedSlice,
+            lambda plan: [StridedSlice(*plan.columns(INT64_MAX))],
+            open_rank="front",
+            max_rank=MAX_RANK,
+        ),
+    ),
+    Source(
+        "import paddle",
+        {
+            "paddle.slice": "x = paddle._C_ops.slice(x, {axes}, {starts}, {ends}, {infer_flags}, {decrease_axis})",
+            "paddle.strided_slice": "x = paddle.strided_slice(x, {axes}, {starts}, {ends}, {strides})",
+            "squeeze": checked_squeeze("x = paddle.squeeze(x, {axes})"),
+            "unsqueeze": one_axis_at_a_time("x = paddle.unsqueeze(x, axis)"),
+        },
+    ),
+)

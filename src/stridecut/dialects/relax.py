@@ -12,8 +12,22 @@ from stridecut.dialects.common.attributes import Axes, Bounds
 from stridecut.dialects.common.listed import ListedSlice
 from stridecut.dialects.common.op import Hazard, Op, items
 from stridecut.dialects.common.rules import python_clamp
+from stridecut.dialects.common.writing import (
+    Source,
+    Target,
+    Writer,
+    checked_squeeze,
+)
 from stridecut.errors import UndefinedSliceError
-from stridecut.symbolic import INT32_MAX, Bool, Facts, Int, choose, ne
+from stridecut.symbolic import (
+    INT32_MAX,
+    INT64_MAX,
+    Bool,
+    Facts,
+    Int,
+    choose,
+    ne,
+)
 
 _KEYS = ("begin", "end", "strides")
 _ZERO_STRIDE = "strides[{}] is {}, and 0 kills the process with SIGFPE; use any other stride"
@@ -124,3 +138,33 @@ class DynamicStridedSlice(Op, name="relax.dynamic_strided_slice"):
                 scope.require((volume < 0) is not True, reason, *shown, " and allocation fails")
             scope.require_defined(sound, reason, *shown, ", in the tensor returned too")
         return tuple(index)
+
+
+_HEADER = '''\
+from tvm import relax
+
+
+def emit(call):
+    """Add a call to the function that the current BlockBuilder is building."""
+    return relax.BlockBuilder.current().emit(call)'''
+
+TARGET = Target(
+    (
+        Writer(
+            StridedSlice,
+            lambda plan: [StridedSlice(*plan.columns(INT64_MAX))],
+            open_rank="both ends",
+        ),
+    ),
+    Source(
+        _HEADER,
+        {
+            "relax.strided_slice": "x = emit(relax.op.strided_slice(x, {axes}, {begin}, {end}, {strides}, {assume_inbound}))",
+            "squeeze": checked_squeeze(
+                "x = emit(relax.op.squeeze(x, {axes}))", "int(x.ty.shape[axis]) == 1"
+            ),
+            "unsqueeze": "x = emit(relax.op.expand_dims(x, {axes}))",
+        },
+        size="int(x.ty.shape[{}])",
+    ),
+)

@@ -7,6 +7,7 @@ from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.common.attributes import Bounds
 from stridecut.dialects.common.op import Op, items
 from stridecut.dialects.common.rules import length_excess
+from stridecut.dialects.common.writing import Plan, Source, Target, Writer
 from stridecut.symbolic import Int, any_of, eq
 
 _KEYS = ("start_indices", "limit_indices", "strides")
@@ -50,3 +51,23 @@ class Slice(Op, name="stablehlo.slice"):
                     bounds[2], axis,
                 )  # fmt: skip
         return tuple(map(Range._make, ranges))
+
+
+def _write(plan: Plan) -> list[Op]:
+    cuts = plan.cuts
+    limits = [cut.size if cut.stop is None else cut.stop for cut in cuts]
+    return [Slice([cut.start or 0 for cut in cuts], limits, [cut.step for cut in cuts])]
+
+
+TARGET = Target(
+    (Writer(Slice, _write, steps="forward", flips=True, clamps=False),),
+    Source(
+        "import jax.numpy as jnp\nfrom jax import lax",
+        {
+            "stablehlo.slice": "x = lax.slice(x, {start_indices}, {limit_indices}, {strides})",
+            "flip": "x = jnp.flip(x, {axes})",
+            "squeeze": "x = lax.squeeze(x, {axes})",
+            "unsqueeze": "x = lax.expand_dims(x, {axes})",
+        },
+    ),
+)

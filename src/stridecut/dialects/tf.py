@@ -8,7 +8,15 @@ from stridecut.core.index import MAX_RANK, Bound, Index
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import resolve
 from stridecut.dialects.common.attributes import read_int
+from stridecut.dialects.common.op import Op
 from stridecut.dialects.common.sparse import BoxSlice, SparseSlice, axes_met
+from stridecut.dialects.common.writing import (
+    Plan,
+    Source,
+    Target,
+    Writer,
+    one_axis_at_a_time,
+)
 from stridecut.errors import SliceError
 from stridecut.symbolic import Bool, all_of, any_of, eq
 
@@ -116,3 +124,37 @@ class Slice(BoxSlice, name="tf.Slice"):
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         return _check_copy_rank(super().read(shape, scope), shape, scope)
+
+
+def _write_strided(plan: Plan) -> list[Op]:
+    begin, end, strides, masks = StridedSlice.spell(plan.trimmed() if ... in plan.entries else plan)
+    return [StridedSlice(begin, end, strides, *masks)]
+
+
+TARGET = Target(
+    (
+        Writer(Slice, Slice.write, steps="unit", clamps=False, max_rank=MAX_COPY_RANK),
+        Writer(
+            StridedSlice,
+            _write_strided,
+            picks="checked",
+            new_axes="beside a cut",
+            open_rank="both ends",
+            max_rank=MAX_COPY_RANK,
+        ),
+    ),
+    Source(
+        "import tensorflow as tf",
+        {
+            "tf.Slice": "x = tf.slice(x, tf.constant({begin}, tf.int64), tf.constant({size}, tf.int64))",
+            "tf.StridedSlice": """\
+x = tf.strided_slice(
+    x, *tf.unstack(tf.constant([{begin}, {end}, {strides}], tf.int64)),
+    begin_mask={begin_mask}, end_mask={end_mask}, ellipsis_mask={ellipsis_mask},
+    new_axis_mask={new_axis_mask}, shrink_axis_mask={shrink_axis_mask},
+)""",
+            "squeeze": "x = tf.squeeze(x, {axes})",
+            "unsqueeze": one_axis_at_a_time("x = tf.expand_dims(x, axis)"),
+        },
+    ),
+)

@@ -8,13 +8,36 @@ from typing import Any
 from stridecut.core.clamp import range_count, wrap
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
-from stridecut.dialects.common.op import Hazard, items
+from stridecut.dialects.common.op import Hazard, Op, items
 from stridecut.dialects.common.rules import python_clamp, ranges_differ
 from stridecut.dialects.common.sparse import BoxSlice, SparseSlice
-from stridecut.symbolic import INT32_MAX, INT32_MIN, Bool, Int, all_of, eq, greatest, ne, negate
-from stridecut.symbolic import choose
+from stridecut.dialects.common.writing import (
+    Cut,
+    Plan,
+    Source,
+    Target,
+    Writer,
+    one_axis_at_a_time,
+)
+from stridecut.symbolic import (
+    INT32_MAX,
+    INT32_MIN,
+    Bool,
+    Int,
+    all_of,
+    choose,
+    eq,
+    greatest,
+    ne,
+    negate,
+    where,
+)
 
 _XNNPACK_RANKS = range(1, 7)
+_MASK_BITS = 31
+
+_Slot = tuple[int | None, int | None]
+"""An input axis, or `None` for a new one, and the entry that slices it, if one does."""
 
 
 class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
@@ -40,11 +63,10 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
     def reach(self) -> Reach:
         raise Indeterminate(None, f"{self.name}: which entries it uses depends on the rank")
 
-    def _slots(self, rank: int, length: int) -> list[tuple[int | None, int | None]]:
-        """Return the kernel's slots: each one's input axis, and the entry that slices it."""
+    def _slots(self, rank: int, length: int) -> list[_Slot]:
         ellipsis, new_axis = self.ellipsis_mask, self.new_axis_mask
         total = rank + (new_axis & ~ellipsis & (2**length - 1)).bit_count()
-        slots: list[tuple[int | None, int | None]] = []
+        slots: list[_Slot] = []
         axis = shift = 0
         while (slot := len(slots)) < total:
             if ellipsis >> slot & 1:
@@ -58,7 +80,7 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
                 axis += 1
         return slots
 
-    def _used(self, shape: Shape, scope: Scope) -> list[tuple[int | None, int | None]]:
+    def _used(self, shape: Shape, scope: Scope) -> list[_Slot]:
         self.rows(len(shape))
         slots = self._slots(len(shape), self.length() or 0)
         strides = items(self.strides, len(slots))
@@ -70,6 +92,13 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
                     ne(stride, 0) & (stride != INT32_MIN),
                     "strides[{}] is {}; it must not be 0 or {}", entry, stride, INT32_MIN,
                 )  # fmt: skip
+        acting = self.ellipsis_mask & (2 ** len(slots) - 1)
+        scope.require_defined(
+            acting.bit_count() < 2 and not acting >> (self.length() or 0),
+            "ellipsis_mask {} has several bits, or one past the last entry, so the kernel pairs "
+            "entries with other axes or reads past the lists; set one bit at most",
+            self.ellipsis_mask,
+        )  # fmt: skip
         needed = sum(axis is not None for axis, _ in slots)
         scope.require_defined(
             needed == len(shape),
@@ -88,6 +117,7 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
         slots = self._used(shape, scope)
         rows = list(self.rows())
         index: list[Entry] = []
+        shrinks: list[tuple[int, int, Int, Int, Int]] = []
         for axis, entry in slots:
             if axis is None or entry is None:
                 index.append(None if axis is None else WHOLE)
@@ -96,28 +126,31 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
             begin, end, stride = [scope.bound(value, size) for value in rows[entry]]
             start = None if self.begin_mask >> entry & 1 else begin
             if self.shrink_axis_mask >> entry & 1:
-                index.append(self._shrink(axis, size, start or 0, stride, scope))
+                shrinks.append((len(index), axis, size, start or 0, stride))
+                index.append(0)
                 continue
             if self.offset:
                 end += python_clamp(scope.facts, size, _open_start(start, stride, scope), stride)
             index.append(Range(start, None if self.end_mask >> entry & 1 else end, stride))
+        for slot, axis, size, start, stride in shrinks:
+            copies = (stride > 0) & (start < size) & (size > 0)
+            if copies is False and size != 0 and _is_empty(slots, index, shape, scope):
+                continue  # nothing is copied, and nothing was to be
+            scope.require_defined(
+                copies,
+                "shrinking axis {0} of size {1} at {2} with stride {3} copies nothing, and leaves "
+                "the output unwritten; use stride 1 and an index below {1}",
+                axis, size, start, stride,
+            )  # fmt: skip
+            index[slot] = greatest(scope.facts, start, -size)
         if self.offset:
             self._check_lengths(slots, index, shape, scope)
         if len(rows) == len(shape) and len(shape) in _XNNPACK_RANKS:
             self._check_xnnpack(rows, index, shape, scope)
         return tuple(index)
 
-    def _shrink(self, axis: int, size: Int, start: Int, stride: Int, scope: Scope) -> Int:
-        scope.require_defined(
-            (stride > 0) & (start < size) & (size > 0),
-            "shrinking axis {0} of size {1} at {2} with stride {3} copies nothing, and leaves the "
-            "output unwritten; use stride 1 and an index below {1}",
-            axis, size, start, stride,
-        )  # fmt: skip
-        return start if scope.facts.proves(start >= -size) else greatest(scope.facts, start, -size)
-
     def _check_lengths(
-        self, slots: list[tuple[int | None, int | None]], index: list[Entry], shape: Shape, scope: Scope
+        self, slots: list[_Slot], index: list[Entry], shape: Shape, scope: Scope
     ) -> None:
         """With `offset` the output is sized from `end` alone, and the copy must fill it."""
         ends = items(self.end, self.length() or 0)
@@ -179,11 +212,6 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
             "the ellipsis matches no axis; TFLite gives it one and drops the last entry, "
             "while NumPy and TensorFlow use every entry",
         )
-        yield Hazard(
-            written.count(...) > 1,
-            f"ellipsis_mask {self.ellipsis_mask} has several bits; TFLite accepts that, "
-            "while NumPy and TensorFlow refuse it",
-        )
         rows = list(self.rows())
         for axis, entry in slots:
             if axis is not None and entry is not None and self.shrink_axis_mask >> entry & 1:
@@ -197,6 +225,14 @@ class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
                 )
 
 
+def _is_empty(slots: list[_Slot], index: list[Entry], shape: Shape, scope: Scope) -> bool:
+    return any(
+        range_count(scope.facts, shape[axis], *entry) == 0  # type: ignore[arg-type]
+        for (axis, _), entry in zip(slots, index, strict=True)
+        if axis is not None and isinstance(entry, Range)
+    )
+
+
 def _open_start(start: Int | None, stride: Int, scope: Scope) -> Int:
     return choose(scope.facts, stride > 0, 0, -1) if start is None else start
 
@@ -205,3 +241,80 @@ class Slice(BoxSlice, name="tflite.Slice"):
     """A box inside the input: `size` elements from `begin`, with -1 for the rest."""
 
     size_limit = INT32_MAX
+
+
+def _avoid_stop_zero(cut: Cut) -> Cut:
+    """XNNPACK reads a forward stop of 0 as the end of the axis."""
+    if cut.pick or cut.stop is None or cut.forward is False:
+        return cut
+    if cut.stop == 0 and cut.forward is True:
+        return cut._replace(start=1, stop=1)
+    return cut._replace(stop=where(cut.forward & eq(cut.stop, 0), -INT32_MAX, cut.stop))
+
+
+def _write_strided(plan: Plan) -> list[Op]:
+    entries = (plan.trimmed() if ... in plan.entries else plan).entries
+    safe = [_avoid_stop_zero(entry) if isinstance(entry, Cut) else entry for entry in entries]
+    begin, end, strides, masks = StridedSlice.spell(Plan(safe))
+    return [StridedSlice(begin, end, strides, *masks)]
+
+
+_HEADER = '''\
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+
+def run(name, x, *constants, **options):
+    """Run one builtin op on a NumPy array, as a model of its own."""
+    kind = getattr(schema.TensorType, x.dtype.name.upper())
+    tensors = [schema.TensorT(shape=list(x.shape), type=kind)]
+    buffers = [schema.BufferT()]
+    for values in constants:
+        tensors.append(schema.TensorT([len(values)], schema.TensorType.INT32, len(buffers)))
+        buffers.append(schema.BufferT(np.array(values, "<i4").view(np.uint8)))
+    node = schema.OperatorT(inputs=list(range(len(tensors))), outputs=[len(tensors)])
+    table = name.title().replace("_", "") + "Options"
+    node.builtinOptionsType = getattr(schema.BuiltinOptions, table)
+    node.builtinOptions = getattr(schema, table + "T")(**options)
+    code = getattr(schema.BuiltinOperator, name)
+    graph = schema.SubGraphT([*tensors, schema.TensorT([], kind)], [0], node.outputs, [node])
+    model = schema.ModelT(3, [schema.OperatorCodeT(code, builtinCode=code)], [graph], None, buffers)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    interpreter = Interpreter(model_content=bytes(builder.Output()))
+    interpreter.allocate_tensors()
+    if x.size:
+        interpreter.set_tensor(0, x)
+    interpreter.invoke()
+    shape = interpreter.get_output_details()[0]["shape"]
+    return interpreter.get_tensor(len(tensors)) if all(shape) else np.empty(shape, x.dtype)'''
+
+TARGET = Target(
+    (
+        Writer(Slice, Slice.write, steps="unit", clamps=False, max_rank=_MASK_BITS),
+        Writer(
+            StridedSlice,
+            _write_strided,
+            picks="in range",
+            new_axes="beside a cut",
+            open_rank="nonempty gap",
+            max_rank=_MASK_BITS,
+        ),
+    ),
+    Source(
+        _HEADER,
+        {
+            "tflite.Slice": 'x = run("SLICE", x, {begin}, {size})',
+            "tflite.StridedSlice": """\
+x = run(
+    "STRIDED_SLICE", x, {begin}, {end}, {strides},
+    beginMask={begin_mask}, endMask={end_mask}, ellipsisMask={ellipsis_mask},
+    newAxisMask={new_axis_mask}, shrinkAxisMask={shrink_axis_mask}, offset={offset},
+)""",
+            "squeeze": 'x = run("SQUEEZE", x, squeezeDims={axes})',
+            "unsqueeze": one_axis_at_a_time('x = run("EXPAND_DIMS", x, [axis])'),
+        },
+    ),
+)

@@ -10,7 +10,19 @@ from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.common.attributes import Axis
 from stridecut.dialects.common.op import Op, axes_reach, is_opaque
 from stridecut.dialects.common.rules import length_excess
-from stridecut.symbolic import INT64_MAX, Int, greatest
+from stridecut.dialects.common.writing import (
+    Plan,
+    Source,
+    Target,
+    Writer,
+    checked_squeeze,
+    one_axis_at_a_time,
+)
+from stridecut.symbolic import (
+    INT64_MAX,
+    Int,
+    greatest,
+)
 
 _VAST_STEP = 2**48  # times a symbolic stride, a smaller step is taken not to overflow
 
@@ -64,7 +76,12 @@ class Slice(_OneAxis, name="torch.slice"):
 
     def _check_overflow(self, excess: Int, step: int, inner: Shape, scope: Scope) -> None:
         if step >= _VAST_STEP or all([type(size) is int for size in inner]):
-            stride = prod([size or 1 if type(size) is int else greatest(scope.facts, size, 1) for size in inner])
+            stride = prod(
+                [
+                    size or 1 if type(size) is int else greatest(scope.facts, size, 1)
+                    for size in inner
+                ]
+            )
             scope.require(
                 step * stride % 2**64 <= INT64_MAX,
                 "step {} times the axis's stride {} overflows int64; use a step below the size",
@@ -82,3 +99,26 @@ class Select(_OneAxis, name="torch.select"):
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         return _on_axis(self._axis(shape, dropped=1), self.index)
+
+
+def _write(plan: Plan) -> list[Op]:
+    cuts = plan.changed
+    ops: list[Op] = [Slice(cut.axis, *cut[2:5]) for cut in cuts if not cut.pick]
+    # The picks furthest from their own end go first, so that no removal renumbers another.
+    picks = sorted([cut for cut in cuts if cut.pick], key=lambda cut: -abs(cut.axis))
+    return ops + [Select(cut.axis, cut.start or 0) for cut in picks]
+
+
+TARGET = Target(
+    (Writer(Slice, _write, steps="forward", flips=True, picks="checked", open_rank="both ends"),),
+    Source(
+        "import torch",
+        {
+            "torch.slice": "x = torch.ops.aten.slice(x, {dim}, {start}, {end}, {step})",
+            "torch.select": "x = torch.select(x, {dim}, {index})",
+            "flip": "x = torch.flip(x, {axes})",
+            "squeeze": checked_squeeze("x = torch.squeeze(x, {axes})"),
+            "unsqueeze": one_axis_at_a_time("x = torch.unsqueeze(x, axis)"),
+        },
+    ),
+)

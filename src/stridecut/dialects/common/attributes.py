@@ -43,14 +43,13 @@ def list_of(read: Reader) -> Reader:
     """Return the reader for a list whose items `read` takes."""
 
     def read_list(value: Any, role: str) -> tuple[Any, ...]:
-        if type(value) not in (list, tuple):
-            if (
-                isinstance(value, str | bytes | Mapping | set)
-                or not isinstance(value, Iterable)
-                or not hasattr(value, "__len__")
-                or getattr(value, "ndim", 1) == 0
-            ):
-                raise InvalidSliceError(f"{role} must be a list, not {quoted(value)}")
+        if type(value) not in (list, tuple) and (
+            isinstance(value, str | bytes | Mapping | set)
+            or not isinstance(value, Iterable)
+            or not hasattr(value, "__len__")
+            or getattr(value, "ndim", 1) == 0
+        ):
+            raise InvalidSliceError(f"{role} must be a list, not {quoted(value)}")
         if len(value) > MAX_RANK:
             raise LimitError(f"{role} has {len(value):,} entries; the limit is {MAX_RANK:,}")
         if plain_ints_pass and all([type(v) is int and v.bit_length() <= 64 for v in value]):

@@ -102,6 +102,11 @@ class Op:
         return frozenset().union(*map(symbols_of, self._leaves))
 
     @property
+    def weight(self) -> int:
+        """The number of nodes in its expressions: 0 if it has only constants."""
+        return sum(leaf.weight for leaf in self._leaves if isinstance(leaf, Expr))
+
+    @property
     def has_unknowns(self) -> bool:
         return any(leaf is UNKNOWN for leaf in self._leaves)
 

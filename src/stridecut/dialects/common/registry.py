@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import MISSING, fields
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import stridecut.dialects
 from stridecut.dialects.common.op import OP_CLASSES, Op
-from stridecut.errors import InvalidSliceError, unknown_name
+from stridecut.dialects.common.writing import Target
+from stridecut.errors import InvalidSliceError, SliceError, quoted, unknown_name
 
 
 @cache
@@ -55,3 +56,22 @@ def build_op(name: object, attrs: Mapping[str, Any]) -> Op:
     if missing := [key for key in required if key not in attrs]:
         raise InvalidSliceError(f"{cls.name} needs {', '.join(missing)}")
     return cls(**attrs)
+
+
+@lru_cache(maxsize=64)
+def target(text: str) -> Target:
+    """Return the target for a framework's name, `"onnx:9"`, or the name of one op."""
+    name, colon, version = (part.strip() for part in text.partition(":"))
+    prefix = name.partition(".")[0].lower()
+    if prefix not in framework_names():
+        raise SliceError(unknown_name("target", name, framework_names()))
+    module = framework(prefix)
+    if colon and not hasattr(module, "target_at"):
+        raise SliceError(f"target {prefix} has no versions; write {prefix!r}, not {quoted(text)}")
+    found: Target = module.target_at(version) if colon else module.TARGET
+    if "." not in name:
+        return found
+    writers = {writer.op.name: writer for writer in found.writers}
+    if name not in writers:
+        raise SliceError(unknown_name("target", name, [prefix, *writers]))
+    return found._replace(writers=(writers[name],))

@@ -13,7 +13,8 @@ from stridecut.core.index import UNKNOWN, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.common.attributes import Bounds
 from stridecut.dialects.common.op import Op, items
-from stridecut.symbolic import eq, where
+from stridecut.dialects.common.writing import Plan
+from stridecut.symbolic import Int, eq, where
 
 
 class Masks(NamedTuple):
@@ -71,6 +72,34 @@ class SparseSlice(Op):
     def entry_axes(self) -> Sequence[int]:
         return axes_met(self.written())
 
+    @staticmethod
+    def spell(plan: Plan) -> tuple[list[Int], list[Int], list[Int], Masks]:
+        """Return the begins, ends, strides and masks for a plan."""
+        begins: list[Int] = []
+        ends: list[Int] = []
+        strides: list[Int] = []
+        no_begin = no_end = ellipsis = new_axis = shrink = 0
+        for i, entry in enumerate(plan.entries):
+            start: Int | None = 0
+            stop: Int | None = 0
+            step: Int = 1
+            if entry is None:
+                new_axis |= 1 << i
+            elif entry is ...:
+                ellipsis |= 1 << i
+            elif entry.pick:
+                start = entry.start or 0
+                stop = start + 1
+                shrink |= 1 << i
+            else:
+                start, stop, step = entry[2:5]
+                no_begin |= (start is None) << i
+                no_end |= (stop is None) << i
+            begins.append(start or 0)
+            ends.append(stop or 0)
+            strides.append(step)
+        return begins, ends, strides, Masks(no_begin, no_end, ellipsis, new_axis, shrink)
+
     def check_entry_count(self, index: Index, rank: int) -> None:
         named = len(index) - index.count(None) - index.count(...)
         if named > rank:
@@ -123,3 +152,9 @@ class BoxSlice(Op):
             else:
                 index.append(Range(begin, where(eq(size, -1), extent, begin + size)))
         return tuple(index)
+
+    @classmethod
+    def write(cls, plan: Plan) -> list[Op]:
+        cuts = plan.cuts
+        sizes = [-1 if cut.stop is None else cut.stop - (cut.start or 0) for cut in cuts]
+        return [cls([cut.start or 0 for cut in cuts], sizes)]

@@ -1,0 +1,218 @@
+"""Writing any slice in any framework's spelling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from stridecut.api.infer import shape_after
+from stridecut.api.reading import open_scope, read, select
+from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
+from stridecut.core.index import AXIS_SIZE, UNKNOWN, WHOLE, Bound, Index, Range, expand, map_bounds
+from stridecut.core.scope import (
+    Indeterminate,
+    Scope,
+    Shape,
+    ShapeLike,
+    is_placeholder,
+    mentions_placeholder,
+)
+from stridecut.core.selection import output_shape
+from stridecut.dialects.common import registry
+from stridecut.dialects.common.lowering import lower
+from stridecut.dialects.common.op import Op
+from stridecut.dialects.common.spelling import EFFORT, holds, sized
+from stridecut.dialects.common.writing import Target
+from stridecut.dialects.numpy import BasicIndex, Squeeze, Unsqueeze
+from stridecut.errors import NotExpressibleError, SliceError, quoted
+from stridecut.symbolic import (
+    Assumptions,
+    Bool,
+    Expr,
+    Facts,
+    Symbol,
+    Undecided,
+    all_of,
+    conjuncts,
+    substitute,
+    symbols_of,
+)
+
+
+def targets() -> tuple[str, ...]:
+    """Return the names that `convert` takes.
+
+    >>> "onnx" in targets()
+    True
+    """
+    return registry.framework_names()
+
+
+def _target(to: object) -> Target:
+    if not isinstance(to, str):
+        raise SliceError(f"a target is a name such as 'onnx', not {quoted(to)}")
+    return registry.target(to)
+
+
+def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = ()) -> Chain:
+    """Return ops of the target that take the same elements at every size that the spec allows.
+
+    `to` is one of `targets()`, an opset as in `"onnx:9"`, or one op as in `"tf.StridedSlice"`.
+    No op is invalid, undefined or hazardous at any such size, and an index that is out of
+    range is still refused. An identity gives no ops. Raises `NotExpressibleError`, with the
+    shape or assumption that would do, where the target cannot take the slice.
+
+    >>> convert("[1:3, ::-1]", "torch", ("n", 5))
+    chain(flip(axes=[1]), torch.slice(dim=0, start=1, end=3, step=1))
+    >>> convert("[1:3]", "tf", (4, 5))
+    chain(tf.Slice(begin=[1, 0], size=[2, -1]))
+    """
+    target, ops = _target(to), ops_of(spec)
+    limit = target.writers[0].op.size_limit
+    scope = open_scope(ops, assume)
+    sizes = None if shape is None else scope.shape(shape)
+    if limit < scope.facts.limit:
+        if any([type(size) is int and size > limit for size in sizes or ()]):
+            raise NotExpressibleError(f"{to} takes sizes up to {limit}, but the shape is {sizes}")
+        scope = open_scope(ops, assume, limit)
+        sizes = None if sizes is None else scope.shape(_unnamed(sizes))
+    conversion = _Conversion(target, scope)
+    if len(ops) > 1:
+        ops = _fused(ops, sizes, scope, assume)
+    try:
+        for op in ops:
+            sizes = conversion.add(op, sizes)
+    except Indeterminate as error:
+        raise NotExpressibleError(
+            f"cannot convert to {to}: {error}; give the shape, and a value or a name for each '?'"
+        ) from None
+    if conversion.missing:
+        advice = _advice(conversion.missing, scope.facts)
+        raise NotExpressibleError(f"{to} cannot take this slice at every size; {advice}")
+    return Chain(conversion.ops)
+
+
+def to_code(chain: Spec, to: str, shape: ShapeLike = None) -> str:
+    """Return source that defines `apply(x, ...)`, which runs converted ops in their framework.
+
+    It is C++ for ACL and Python otherwise. A symbol that is a size in `shape` is read from
+    `x`, and the others are parameters, in alphabetical order. Raises `SliceError` for an op
+    of another framework, or a value known only at run time.
+
+    >>> print(to_code(convert("[:k]", "torch"), "torch"))
+    import torch
+    <BLANKLINE>
+    <BLANKLINE>
+    def apply(x, k):
+        x = torch.ops.aten.slice(x, 0, None, k, 1)
+        return x
+    <BLANKLINE>
+    """
+    from stridecut.dialects.common.code import render
+
+    source, ops = _target(to).source, ops_of(chain)
+    for op in ops:
+        if op.name not in source.statements:
+            raise SliceError(f"{op.name} has no code for {quoted(to)}; convert it first")
+        if op.has_unknowns:
+            raise SliceError("code needs a name for each value known only at run time ('?')")
+        op.validate()
+    return render(ops, source, None if shape is None else Scope(Facts()).shape(shape))
+
+
+def _unnamed(sizes: Shape) -> tuple[int | Expr | None, ...]:
+    return tuple([None if type(s) is Symbol and is_placeholder(s.name) else s for s in sizes])
+
+
+def _fused(
+    ops: Sequence[Op], shape: Shape | None, scope: Scope, assume: Assumptions
+) -> tuple[Op, ...]:
+    """Return a chain as few ops. With integers throughout, at most one of them slices."""
+    unbound = free_symbols(ops) or any([op.has_unknowns for op in ops])
+    if shape is None or unbound or not all([type(size) is int for size in shape]):
+        from stridecut.api.simplify import simplify
+
+        return simplify(Chain(ops), None if shape is None else _unnamed(shape), assume).ops
+    selection = select(ops, shape, scope)
+    index, *emptied = selection.stages()
+    if not emptied:
+        return (BasicIndex.of(index),)
+    # A new axis can be emptied only once it is there, so it comes before the slice.
+    lengths = iter([count for source, count, _ in selection.axes if source is None])
+    added = Unsqueeze([position for position, entry in enumerate(index) if entry is None])
+    return added, BasicIndex.of(tuple([Range(0, next(lengths)) if e is None else e for e in index]))
+
+
+class _Conversion:
+    """The ops written so far, and the conditions that the user would have to assume."""
+
+    def __init__(self, target: Target, scope: Scope) -> None:
+        self.writers, self.scope = target.writers, scope.fork()
+        self.ops: list[Op] = []
+        self.missing: list[Bool] = []
+
+    def add(self, op: Op, shape: Shape | None) -> Shape | None:
+        """Write one op, and return the shape after it."""
+        if isinstance(op, Squeeze | Unsqueeze) and not op.has_unknowns:
+            self.ops += [op] if op.axes else []
+            return shape_after([op], shape, self.scope)
+        gap = None
+        if shape is None:
+            op.validate()
+            front, back, exact = op.reach()
+            gap = None if exact else front
+            shape = self.scope.shape((None,) * (front + back + (not exact)))
+        elif self.scope.placeholders:
+            shape = tuple([sized(size, self.scope) for size in shape])
+        before, first_unknown = self.scope.facts, self.scope.placeholders + 1
+        index = read(op, shape, self.scope)
+        if any([e is UNKNOWN or (type(e) is Range and UNKNOWN in e) for e in index]):
+            index = map_bounds(index, lambda b: self.scope.bound(b, 0) if b is UNKNOWN else b)
+        after = output_shape(index, shape, self.scope)
+        unknowns = range(first_unknown, self.scope.placeholders + 1)
+        stages = [index]
+        if gap is not None and op.lists_axes and not all(w.op.lists_axes for w in self.writers):
+            stages = _apart(expand(index, len(shape)), gap)
+        for stage in stages:
+            lowered = lower(stage, shape, self.writers, self.scope, before, gap)
+            ops = lowered.ops
+            if lowered.scope.placeholders and not lowered.missing:
+                ops = [op.map_bounds(partial(_public, unknowns)) for op in ops]
+            self.ops += ops
+            self.missing += lowered.missing
+            self.scope = lowered.scope
+        return after if gap is None else None
+
+
+def _apart(index: Index, gap: int) -> list[Index]:
+    """Split an index at the gap, since at a small rank its back axes may precede its front ones."""
+    whole = (WHOLE,) * len(index)
+    return [index[:gap] + whole[gap:], whole[:gap] + index[gap:]]
+
+
+def _public(unknowns: range, bound: Expr) -> Bound:
+    """Return a bound without placeholders: each is a `?` of the source, or its axis's size."""
+    if bound.symbols.isdisjoint(f"?{number}" for number in unknowns):
+        result: Bound = substitute(
+            bound, {s: AXIS_SIZE for s in bound.symbols if is_placeholder(s)}
+        )
+        return result
+    if type(bound) is Symbol:
+        return UNKNOWN
+    raise Indeterminate(None, "the target needs a bound worked out from one known only at run time")
+
+
+def _advice(missing: list[Bool], facts: Facts) -> str:
+    """Name assumptions that make the conversion possible, as lower bounds if those will do."""
+    needed = all_of(missing)
+    if mentions_placeholder(needed):
+        return (
+            "give a shape with numbers, or with names that assume= can speak of, and name any '?'"
+        )
+    try:
+        least = facts.example(needed, effort=EFFORT) or {}
+    except Undecided:
+        least = {}
+    floors = all_of(Symbol(s) >= low for s, low in least.items() if s in symbols_of(needed) and low)
+    chosen = floors if floors is not True and holds(facts.assume(floors), needed) else needed
+    return f"give a known shape, or assume {[str(part) for part in conjuncts(chosen)]}"

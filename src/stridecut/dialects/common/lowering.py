@@ -1,0 +1,264 @@
+"""Turning an index into a framework's ops: flips, slices, then a squeeze and an unsqueeze."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
+
+from stridecut.core.clamp import range_count
+from stridecut.core.index import WHOLE, Index, Range, expand
+from stridecut.core.scope import Scope, Shape
+from stridecut.dialects.common.op import Op
+from stridecut.dialects.common.spelling import (
+    Speller,
+    Spelling,
+    holds,
+    mirrored,
+    pick_range,
+    tightened,
+)
+from stridecut.dialects.common.writing import Cut, Plan, Writer
+from stridecut.dialects.numpy import Flip, Squeeze, Unsqueeze
+from stridecut.errors import NotExpressibleError
+from stridecut.symbolic import Bool, Expr, Facts, Int, eq
+
+Wish: TypeAlias = "Cut | EllipsisType | None"
+
+_SMALL = 2**29  # below this size, no framework overflows on bounds that are inside the axis
+
+
+class Lowered(NamedTuple):
+    """Ops that are right wherever the `missing` conditions hold, which `scope` now assumes."""
+
+    ops: list[Op]
+    missing: list[Bool]
+    scope: Scope
+
+    def cost(self) -> tuple[bool, int, int]:
+        return bool(self.missing), sum(op.weight for op in self.ops), len(self.ops)
+
+
+def lower(
+    index: Index,
+    shape: Shape,
+    writers: Sequence[Writer],
+    scope: Scope,
+    before: Facts,
+    gap: int | None = None,
+) -> Lowered:
+    """Return the plainest ops for an index that has been checked against its shape.
+
+    `before` are the facts from before that check: a pick that they do not show to be in
+    range must still be refused. Axis `gap` stands for any number of untouched axes.
+    """
+    wishes = _wishes(index, shape, scope, gap)
+    cuts = Plan(wishes).cuts
+    settled = gap is None and all(map(_is_settled, cuts))
+    if settled and len(writers) > 1:
+        needs = any([c.step != 1 for c in cuts]), any([c.pick for c in cuts]), None in wishes
+        writers = [min(writers, key=lambda writer: _shortfall(writer, *needs))]
+    attempts: list[Lowered] = []
+    for position, writer in enumerate(writers, 1):
+        try:
+            attempt = _Attempt(writer, wishes, scope, before).run(shape, gap, settled)
+        except NotExpressibleError:
+            if position == len(writers) and not attempts:
+                raise
+            continue
+        if settled or attempt.cost() <= (False, 0, 1):
+            return attempt
+        attempts.append(attempt)
+    return min(attempts, key=Lowered.cost)
+
+
+def _shortfall(writer: Writer, steps: bool, picks: bool, new_axes: bool) -> tuple[bool, int]:
+    helpers = (picks and writer.picks == "never") + (new_axes and writer.new_axes == "never")
+    return steps and writer.steps == "unit", helpers
+
+
+def _is_settled(cut: Cut) -> bool:
+    """Whether a cut is small integers inside its axis, which every op takes as they are."""
+    return (
+        type(cut.size) is int
+        and cut.size < _SMALL
+        and type(cut.step) is int
+        and (cut.start is None or type(cut.start) is int)
+        and (cut.stop is None or type(cut.stop) is int)
+    )
+
+
+def _wishes(index: Index, shape: Shape, scope: Scope, gap: int | None) -> list[Wish]:
+    wishes: list[Wish] = []
+    position = 0
+    for entry in expand(index, len(shape)):
+        if entry is None:
+            wishes.append(None)
+            continue
+        size = shape[position]
+        axis = position if gap is None or position < gap else position - len(shape)
+        if position == gap:
+            wishes.append(...)
+        elif entry is WHOLE:
+            wishes.append(Cut(axis, size))
+        elif type(entry) is Range:
+            start, stop, step = [b if b is None else scope.bound(b, size) for b in entry]
+            if isinstance(size, int) and not (
+                isinstance(start, Expr) or isinstance(stop, Expr) or isinstance(step, Expr)
+            ):
+                wishes.append(tightened(axis, size, start, stop, step or 1))
+            else:
+                wishes.append(Cut(axis, size, start, stop, step or 1))
+        else:
+            place = scope.bound(entry, size)  # type: ignore[arg-type]
+            if isinstance(place, int) and isinstance(size, int):
+                place %= size
+            wishes.append(Cut(axis, size, *pick_range(scope.facts, size, place), True))
+        position += 1
+    return wishes
+
+
+class _Attempt:
+    def __init__(self, writer: Writer, wishes: list[Wish], scope: Scope, before: Facts) -> None:
+        self.writer, self.wishes, self.before = writer, wishes, before
+        self.speller = Speller(writer, scope)
+
+    def run(self, shape: Shape, gap: int | None, settled: bool) -> Lowered:
+        writer, speller = self.writer, self.speller
+        if not settled:
+            self.wishes = [self._plain(wish) for wish in self.wishes]
+        cuts = Plan(self.wishes).cuts
+        slices = any([not c.whole and not (c.pick and c.size == 1) for c in cuts])
+        if slices and not writer.empty:
+            self._need_elements(cuts)
+        vanished = self._vanishing(cuts) if slices and writer.drops_leading_ones else 0
+        spellings = [self._spell(cut) for cut in cuts]
+        flipped = [cut.axis for cut, way in zip(cuts, spellings, strict=True) if way.flip]
+        plans = self._plans(spellings)
+        padded = bool(plans) and self._check_rank(shape, gap, plans)
+        ops: list[Op] = [Flip(flipped)] if flipped else []
+        for plan in plans:
+            ops += writer.write(plan)
+        ops += self._reshapes(plans[-1] if plans else Plan(()), vanished)
+        if not settled:
+            for condition in speller.unmet(ops, shape):
+                speller.need(condition, "cannot take this slice at these sizes; give a known shape")
+        if padded and gap is not None:
+            front = self.wishes[: self.wishes.index(...)]
+            kept = sum(not (type(wish) is Cut and wish.pick) for wish in front)
+            ops = [Unsqueeze([gap]), *ops, Squeeze([kept])]
+        return Lowered(ops, speller.missing, speller.scope)
+
+    def _plain(self, wish: Wish) -> Wish:
+        if type(wish) is not Cut or wish.pick or wish.whole or _is_settled(wish):
+            return wish
+        return Cut(wish.axis, wish.size, *self.speller.plain(wish.size, wish[2:5]))
+
+    def _count(self, cut: Cut) -> Int:
+        return 1 if cut.pick else range_count(self.speller.scope.facts, *cut[1:5])
+
+    def _need_elements(self, cuts: list[Cut]) -> None:
+        for cut in cuts:
+            self.speller.need(self._count(cut) > 0, "cannot take or give a tensor with no elements")
+            if cut.pick and not holds(self.before, inside := _in_range(cut)):
+                self.speller.missing.append(inside)  # no empty range could stand for the refusal
+
+    def _vanishing(self, cuts: list[Cut]) -> int:
+        """Return how many outer axes of the result have length 1 at every size."""
+        for position, cut in enumerate(cuts[:-1]):
+            if not holds(self.speller.scope.facts, eq(count := self._count(cut), 1)):
+                self.speller.need(count > 1, "drops an outer axis wherever its length is 1")
+                return position
+        return len(cuts) - 1
+
+    def _spell(self, cut: Cut) -> Spelling:
+        writer = self.writer
+        if cut.pick:
+            if writer.picks == "checked" or (
+                writer.picks == "in range" and holds(self.before, _in_range(cut))
+            ):
+                return Spelling(False, [cut])
+            cut, pick = cut._replace(pick=False), True
+            if cut.size == 1 and cut.start == 0:
+                return Spelling(False, ())
+        elif cut.whole:
+            return Spelling(False, ())
+        else:
+            pick = False
+        if _is_settled(cut) and (writer.steps != "unit" or cut.step in (1, -1)):
+            flip = writer.flips and not cut.forward
+            if flip:
+                cut = tightened(cut.axis, cut.size, *mirrored(cut[2:5]))  # type: ignore[arg-type]
+            if cut.forward or writer.steps == "any":
+                return Spelling(flip, () if cut.whole else [cut])
+        return self.speller.spell(cut.axis, cut.size, cut[2:5], pick)
+
+    def _plans(self, spellings: list[Spelling]) -> list[Plan]:
+        """Gather each axis's cuts into rounds. Axes come and go in the last round only."""
+        writer = self.writer
+        rounds = max([len(way.cuts) for way in spellings], default=0)
+        inserts = None in self.wishes and writer.new_axes != "never"
+        inserts = inserts and len(self.wishes) <= writer.max_rank
+        if not rounds and inserts and writer.new_axes == "always":
+            rounds = 1
+        plans = []
+        for left in range(rounds, 0, -1):
+            entries: list[Wish] = []
+            ways = iter(spellings)
+            for wish in self.wishes:
+                if type(wish) is Cut:
+                    mine = next(ways).cuts
+                    entries.append(mine[-left] if left <= len(mine) else Cut(wish.axis, wish.size))
+                elif wish is ... or (inserts and left == 1):
+                    entries.append(wish)
+            plans.append(Plan(entries))
+        return plans
+
+    def _check_rank(self, shape: Shape, gap: int | None, plans: list[Plan]) -> bool:
+        """Refuse a rank that the op cannot take. Returns whether the gap needs a spare axis."""
+        writer, refuse = self.writer, self.speller.refuse
+        rank = len(shape) - (gap is not None)
+        if writer.drops_leading_ones:
+            rank -= next((axis for axis, size in enumerate(shape) if size != 1), 0)
+        if rank > writer.max_rank:
+            raise refuse(f"takes rank {writer.max_rank} at most, but the input has rank {rank}")
+        if gap is None:
+            return False
+        from_back = any(... in plan.trimmed().entries for plan in plans)
+        if writer.open_rank == "never" or (from_back and writer.open_rank == "front"):
+            raise refuse("needs the rank here; give a shape, with None for unknown sizes")
+        return from_back and writer.open_rank == "nonempty gap"
+
+    def _reshapes(self, last: Plan, vanished: int) -> list[Op]:
+        """Return the helpers that remove and add the axes that the last slice did not."""
+        done = {cut.axis for cut in last.cuts if cut.pick}
+        inserted = None in last.entries
+        left: list[bool | EllipsisType] = []  # for each axis after the slices, whether it goes
+        final: list[bool | EllipsisType] = []  # for each axis of the result, whether it comes
+        for wish in self.wishes:
+            if wish is None:
+                left += [False] * inserted
+                final.append(not inserted)
+            elif wish is ...:
+                left.append(...)
+                final.append(...)
+            elif wish.axis not in done:
+                gone = 0 <= wish.axis < vanished
+                left += [wish.pick] * (not gone)
+                final += [gone] * (not wish.pick)
+        return [
+            kind(_marked(marks))
+            for kind, marks in ((Squeeze, left), (Unsqueeze, final))
+            if True in marks
+        ]
+
+
+def _in_range(pick: Cut) -> Bool:
+    position = pick.start or 0
+    return (position < pick.size) & (position >= -pick.size)
+
+
+def _marked(marks: list[bool | EllipsisType]) -> list[int]:
+    """Return the marked axes, counted from the back once past the gap."""
+    gap = marks.index(...) if ... in marks else len(marks)
+    return [i if i < gap else i - len(marks) for i, mark in enumerate(marks) if mark is True]
