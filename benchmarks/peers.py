@@ -145,7 +145,12 @@ def opencv(workload, pairs):
         return None
     times = race(working, rounds=1, seconds=0.005)
     way, see = min(times, key=times.get)
-    return [lambda seen=see(*pair), outs=pair[1]: (way(*seen), outs)[1] for pair in pairs]
+
+    def run(seen, outs):
+        way(*seen)
+        return outs
+
+    return [partial(run, see(*pair), pair[1]) for pair in pairs]
 
 
 def jitted_jax(workload, pairs):

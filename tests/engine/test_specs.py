@@ -134,5 +134,6 @@ def test_any_text_gives_a_shape_or_a_slice_error(text):
 
 def test_importing_loads_nothing_heavy():
     heavy = "{'numpy', 'llvmlite', 'sympy', 'torch', 'onnx', 'rich'}"
-    code = f"import sys, stridecut as sc; sc.infer_shape('[1:]', ['n']); print({heavy} & set(sys.modules))"
+    code = "import sys, stridecut as sc; sc.infer_shape('[1:]', ['n']); "
+    code += f"print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

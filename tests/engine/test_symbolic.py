@@ -60,6 +60,20 @@ def test_products_and_symbolic_divisors_keep_their_values():
             assert value_at(short, **point) == value_at(text, **point), (text, short, point)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 if k <= 0 else min(n, k) // k",
+        "(n * k // k if k != 0 else 0) + 1",
+        "n // k if k > n else 0",
+    ],
+)
+def test_a_division_keeps_its_guard(text):
+    short = simplify(Facts(), sc.expr(text))
+    for n, k in itertools.product(range(3), repeat=2):
+        assert value_at(short, n=n, k=k) == value_at(text, n=n, k=k)
+
+
 @pytest.mark.parametrize("names", ["n", "k", "nm", "nmk"])
 def test_the_decider_agrees_with_z3(names):
     rng, facts, undecided = random.Random(names), Facts().signed("k"), 0

@@ -120,7 +120,7 @@ def test_thread_limits_and_sleeping_workers():
     check()
     workers = set(os.listdir("/proc/self/task")) - before
     print(len(workers))
-    while any(open(f"/proc/self/task/{w}/stat").read().rpartition(")")[2].split()[0] != "S" for w in workers):
+    while not all("(sleeping)" in open(f"/proc/self/task/{w}/status").read() for w in workers):
         time.sleep(0.01)  # never ends if an idle worker spins
     """
     assert run(code, OMP_NUM_THREADS="1") == ["0", "3"]

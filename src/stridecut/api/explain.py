@@ -153,7 +153,7 @@ def _plain(index: Index, shape: Shape, scope: Scope) -> Index:
         size = None if entry is None else next(sizes)
         if isinstance(entry, Range) and isinstance(entry.step, int):
             start, stop, step = entry
-            low, high = (0, limit) if step > 0 else (-1, -limit - 1)
+            low, high = (0, limit) if entry.step > 0 else (-1, -limit - 1)
             entry = Range(None if start == low else start, None if stop == high else stop, step)
         if isinstance(size, Symbol) and mentions_placeholder(size):
             (entry,) = map_bounds((entry,), partial(substitute, values={size.name: AXIS_SIZE}))
@@ -190,7 +190,7 @@ def _explain_unranked(ops: Sequence[Op], scope: Scope) -> Explanation:
 
 
 def _probe(op: Op, scope: Scope) -> tuple[_Reading, Reach] | None:
-    """Read an op on unknown sizes. If its meaning depends on the rank, take the lowest that runs."""
+    """Read an op on unknown sizes. If its meaning depends on the rank, take the lowest one."""
     try:
         reaches = [op.reach()]
     except Indeterminate:

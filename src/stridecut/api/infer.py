@@ -16,12 +16,18 @@ from stridecut.core.selection import output_shape
 from stridecut.dialects.common.attributes import list_of, read_int
 from stridecut.dialects.common.op import Op
 from stridecut.errors import LimitError, SliceError, quoted
-from stridecut.symbolic import Assumptions, Expr, Facts, as_int, weight_of
+from stridecut.symbolic import Assumptions, Expr, Facts, Int, as_int
 
 PublicShape: TypeAlias = "tuple[int | Expr | None, ...] | None"
 
-MAX_RESULT_WEIGHT = 2_000
-"""A size whose expression outgrows this many nodes is reported as unknown."""
+MAX_RESULT_WEIGHT, MAX_RESULT_HEIGHT = 2_000, 60
+"""A size whose expression outgrows this many nodes or levels is reported as unknown."""
+
+
+def _unwieldy(size: Int) -> bool:
+    return not isinstance(size, int) and (
+        size.weight > MAX_RESULT_WEIGHT or size.height > MAX_RESULT_HEIGHT
+    )
 
 
 def shape_after(ops: Iterable[Op], shape: Shape | None, scope: Scope) -> Shape | None:
@@ -37,10 +43,8 @@ def shape_after(ops: Iterable[Op], shape: Shape | None, scope: Scope) -> Shape |
             shape = None if rank is None else tuple([scope.placeholder() for _ in range(rank)])
             continue
         for size in shape:
-            if type(size) is not int and size.weight > MAX_RESULT_WEIGHT:  # type: ignore[union-attr]
-                shape = tuple(
-                    [scope.placeholder() if weight_of(s) > MAX_RESULT_WEIGHT else s for s in shape]
-                )
+            if type(size) is not int and _unwieldy(size):
+                shape = tuple([scope.placeholder() if _unwieldy(s) else s for s in shape])
                 break
     return shape
 

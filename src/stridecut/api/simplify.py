@@ -15,8 +15,9 @@ from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike
 from stridecut.dialects.common.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError, UndefinedSliceError
-from stridecut.symbolic import Assumptions
+from stridecut.symbolic import Assumptions, Int, symbols_of, weight_of
 
+_MAX_WEIGHT = 40
 _WINDOW = 4  # neighbours tried together, where a whole chain does not fuse
 
 
@@ -69,7 +70,7 @@ def _shorten(kept: list[_Step]) -> tuple[int, list[_Step]] | None:
 
 def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | None:
     """Return fewer ops that equal these, or `None`."""
-    if any(op.has_unknowns for op in ops):
+    if any(op.has_unknowns for op in ops) or not all(map(_tractable, shape or ())):
         return None
     scope = scope.fork()
 
@@ -90,6 +91,8 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
         selection = select(ops, sizes, valid)
     except (Indeterminate, LimitError, InvalidSliceError, UndefinedSliceError):
         return None
+    if not all(map(_tractable, selection.shape)):
+        return None
     if len(selection.axes) == len(sizes) and equal([]):
         return []
     if len(ops) == 1:
@@ -101,6 +104,11 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
     if len(ops) > 2 and all(isinstance(size, int) for size in sizes) and not free_symbols(ops):
         return [BasicIndex.of(abbreviate(stage)) for stage in selection.stages()]
     return None
+
+
+def _tractable(size: Int) -> bool:
+    """Whether proofs about a size are worth trying. On one symbol they nearly always succeed."""
+    return weight_of(size) <= _MAX_WEIGHT * (10 if len(symbols_of(size)) == 1 else 1)
 
 
 def _joint_reach(ops: Sequence[Op]) -> Reach:

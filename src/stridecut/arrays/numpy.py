@@ -23,11 +23,11 @@ from stridecut.kernels.cpu import transfers
 from stridecut.kernels.cpu.transfers import TINY_BYTES
 
 _BASIC = frozenset((slice, int, type(None), type(...)))
-_OVERLAP_WORK = 10_000
+_OVERLAP_WORK: Any = 10_000
 _LAZY_ZERO_BYTES = 32 * 1024 * 1024  # from here up, allocators hand out untouched zero pages
 
 
-def _indices(spec: Spec, shape: tuple[int, ...]) -> list[tuple[object, ...]]:
+def _indices(spec: Spec, shape: tuple[int, ...]) -> list[Any]:
     # The ellipsis makes NumPy return a 0-d view where it would return a scalar.
     return [(*to_python(stage), ...) for stage in select_known(spec, shape).stages()]
 

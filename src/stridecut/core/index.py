@@ -90,7 +90,7 @@ def _entry(item: object) -> Entry:
         )
     if isinstance(item, bool) or "bool" in str(getattr(item, "dtype", "")):
         raise refuse_advanced("a boolean index")
-    if isinstance(item, list | tuple | range) or getattr(item, "ndim", 0):
+    if isinstance(item, list | tuple | range) or getattr(item, "ndim", 0) != 0:
         raise refuse_advanced(f"an index of type {type(item).__name__}")
     return as_bound(item, "an index")
 

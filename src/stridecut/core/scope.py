@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stridecut.core.index import AXIS_SIZE, MAX_RANK, Bound, Unknown
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, UndefinedSliceError, quoted
@@ -24,7 +24,7 @@ from stridecut.symbolic import (
 
 Shape: TypeAlias = "tuple[Int, ...]"
 """Sizes inside the engine. An unknown size is a placeholder symbol."""
-ShapeLike: TypeAlias = "Iterable[int | str | Expr | None] | None"
+ShapeLike: TypeAlias = "Iterable[int | str | Expr | Unknown | None] | None"
 """Sizes as users give them."""
 
 
@@ -77,7 +77,7 @@ class Scope:
             self.facts = self.facts.signed([symbol.name])
         return symbol
 
-    def shape(self, sizes: Iterable[object]) -> Shape:
+    def shape(self, sizes: Iterable[Any]) -> Shape:
         """Read a user's shape. That no size is negative becomes a fact."""
         if type(sizes) is not tuple:
             if isinstance(sizes, str | bytes | dict | set) or not isinstance(sizes, Iterable):

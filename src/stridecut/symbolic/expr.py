@@ -15,6 +15,8 @@ from stridecut.errors import LimitError, SliceError
 
 MAX_WEIGHT = 100_000
 """The most nodes in one expression, counting shared ones each time they appear."""
+MAX_HEIGHT = 100
+"""The most levels in one expression, so that recursion over it is safe."""
 MAX_PRODUCT_TERMS = 2_000
 
 Int: TypeAlias = "int | Expr"
@@ -23,25 +25,37 @@ Terms: TypeAlias = "tuple[tuple[Expr, int], ...]"
 _by_hash = attrgetter("_hash")
 
 
+def _too_large() -> LimitError:
+    return LimitError(
+        f"an expression grew past the limit of {MAX_WEIGHT:,} nodes or {MAX_HEIGHT} levels"
+    )
+
+
 class Node:
     """An immutable tree, compared by structure.
 
     Hashes are built from integers alone, so they order terms alike in every process.
     """
 
-    __slots__ = ("_hash", "_symbols", "args", "weight")
+    __slots__ = ("_hash", "_symbols", "args", "height", "weight")
     args: tuple[Any, ...]
     weight: int
+    height: int
     _hash: int
     _symbols: frozenset[str]
 
     def _seal(self, tag: int, args: tuple[Any, ...]) -> None:
-        weight = 1
+        weight, height = 1, 0
         for arg in args:
-            weight += 1 if type(arg) is int else arg.weight
-        if weight > MAX_WEIGHT:
-            raise LimitError(f"an expression grew past the limit of {MAX_WEIGHT:,} nodes")
-        self.args, self.weight, self._hash = args, weight, hash((tag, args))
+            if type(arg) is int:
+                weight += 1
+            else:
+                weight += arg.weight
+                height = arg.height if arg.height > height else height
+        if weight > MAX_WEIGHT or height >= MAX_HEIGHT:
+            raise _too_large()
+        self.args, self.weight, self.height = args, weight, height + 1
+        self._hash = hash((tag, args))
 
     def __hash__(self) -> int:
         return self._hash
@@ -154,7 +168,7 @@ class Symbol(Expr):
     __slots__ = ("name",)
 
     def __init__(self, name: str) -> None:
-        self.name, self.args, self.weight = name, (name,), 1
+        self.name, self.args, self.weight, self.height = name, (name,), 1, 1
         self._hash = hash((int.from_bytes(name.encode(errors="replace")),))
         self._symbols = frozenset(self.args)
 
@@ -165,13 +179,14 @@ class Sum(Expr):
     __slots__ = ("constant", "terms")
 
     def __init__(self, terms: Terms, constant: int) -> None:
-        weight = 1 if constant else 0
+        weight, height = 1 if constant else 0, 0
         for atom, _ in terms:
             weight += atom.weight + 1
+            height = atom.height if atom.height > height else height
         if weight > MAX_WEIGHT:
-            raise LimitError(f"an expression grew past the limit of {MAX_WEIGHT:,} nodes")
+            raise _too_large()
         self.terms, self.constant, self.weight = terms, constant, weight
-        self.args = (terms, constant)
+        self.args, self.height = (terms, constant), height + 1
         self._hash = hash((terms, 2 * constant))  # doubled, since hash(-1) == hash(-2)
 
     @property

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from math import gcd
+from typing import Any
 
-from stridecut.symbolic.budget import Undecided
+from stridecut.symbolic.budget import Budget, Undecided
 from stridecut.symbolic.conditions import (
     NONNEGATIVE,
     NONZERO,
@@ -14,9 +15,11 @@ from stridecut.symbolic.conditions import (
     Bool,
     Compare,
     Condition,
+    all_of,
     conjuncts,
     negate,
 )
+from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import (
     Expr,
     FloorDiv,
@@ -39,7 +42,9 @@ INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
 Interval = tuple[int, int]
 
+_ALLOWANCE = 8 * QUICK
 _MEMO_SIZE = 4096
+_WITNESSES = 4
 _MAX_QUICK_WEIGHT = 400
 _MAX_QUICK_RELATIONS = 24
 
@@ -52,21 +57,50 @@ class Facts:
     True
     """
 
-    __slots__ = ("_forms", "_memo", "_ranges", "_related", "limit", "relations")
+    __slots__ = (
+        "_forms",
+        "_memo",
+        "_ranges",
+        "_related",
+        "_witnesses",
+        "allowance",
+        "limit",
+        "relations",
+    )
 
     def __init__(self, limit: int = INT64_MAX) -> None:
         self.limit = limit
+        self.allowance: Budget | None = None  # for quick searches, shared with derived facts
         self.relations: tuple[Condition, ...] = ()  # all that a symbol's range does not say
         self._related: frozenset[str] = frozenset()
         self._ranges: dict[str, Interval] = {}
         self._forms: dict[Terms, Interval] = {}  # bounds that relations put on linear forms
         self._memo: dict[Node, Interval | bool] = {}
+        self._witnesses: tuple[dict[str, int], ...] = ()  # values that spoilt recent proofs
 
     def _copy(self) -> Facts:
         facts = Facts(self.limit)
         facts.relations, facts._related = self.relations, self._related
         facts._ranges, facts._forms = dict(self._ranges), self._forms
+        facts.allowance, facts._witnesses = self.allowance, self._witnesses
         return facts
+
+    def rationed(self) -> Facts:
+        """Return facts whose quick searches, with those of facts derived from them, have an end.
+
+        Case splits nest, so a budget for each search alone would not bound their total.
+        """
+        if self.allowance is not None:
+            return self
+        facts = self._copy()
+        facts.allowance = Budget(_ALLOWANCE)
+        return facts
+
+    def afford(self, steps: int) -> bool:
+        if self.allowance is None:
+            return True
+        self.allowance.left -= steps
+        return self.allowance.left > 0
 
     def _remember(self, key: Node, answer: Interval | bool) -> None:
         if len(self._memo) >= _MEMO_SIZE:
@@ -77,6 +111,11 @@ class Facts:
     def blank(self) -> bool:
         """Whether nothing is assumed beyond the default range."""
         return not self._ranges and not self.relations
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        """The symbols that something is assumed about."""
+        return self._related.union(self._ranges)
 
     def signed(self, names: Iterable[str]) -> Facts:
         """Let these symbols be negative. Call it before assuming anything about them."""
@@ -204,12 +243,29 @@ class Facts:
             self._remember(condition, known)
         return known
 
-    def _refutes(self, condition: Bool) -> bool:
+    def _refutes(self, condition: Any) -> bool:
         relations = self._bearing_on(symbols_of(condition))[:_MAX_QUICK_RELATIONS]
-        try:
-            return solve([condition, *relations], self.bounds, QUICK) is None
-        except Undecided:
+        if not self.afford(4 * sum(part.weight for part in (condition, *relations))):
             return False
+        whole: Any = all_of([condition, *relations])
+        several = len(symbols_of(whole)) > 1
+        if several and any(self._allows(whole, values) for values in self._witnesses):
+            return False
+        try:
+            found = solve([whole], self.bounds, QUICK)
+        except Undecided:
+            self.afford(QUICK)
+            return False
+        if found and several:
+            self._witnesses = (found, *self._witnesses[: _WITNESSES - 1])
+        return found is None
+
+    def _allows(self, condition: Condition, values: dict[str, int]) -> bool:
+        for name in condition.symbols:
+            low, high = self._ranges.get(name) or (0, self.limit)
+            if not low <= values.get(name, high + 1) <= high:
+                return False
+        return satisfied(condition, values)
 
     def decide(self, condition: Bool) -> bool | None:
         """Return `True` if it always holds, `False` if it never does, and otherwise `None`."""

@@ -8,8 +8,8 @@ about them is sound but may not be found.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from stridecut.errors import SliceError
 from stridecut.symbolic.budget import Budget, Undecided
 from stridecut.symbolic.conditions import (
     NONNEGATIVE,
@@ -23,21 +23,13 @@ from stridecut.symbolic.conditions import (
     eq,
     negate,
 )
+from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import Expr, FloorDiv, Int, Max, Min, Product, Select, Symbol, split
 from stridecut.symbolic.omega import Row, integer_point, value_at
-from stridecut.symbolic.rewriting import substitute
 
 Bounds = Callable[[Int], tuple[int, int]]
 
 _FAR = 2**30  # bounds beyond this seldom matter, so they wait until a solution breaks them
-_MAX_VARIABLES = 120
-
-
-def satisfied(condition: Bool, values: dict[str, int]) -> bool:
-    try:
-        return substitute(condition, values) is True
-    except SliceError:  # a division by zero
-        return False
 
 
 def _definition(atom: Expr) -> Iterator[Bool]:
@@ -81,9 +73,8 @@ class _Problem:
                 if atom in self.columns:
                     continue
                 self.columns[atom] = len(self.columns)
-                if len(self.columns) > _MAX_VARIABLES:
-                    raise Undecided
                 definition = list(_definition(atom))
+                budget.spend(len(definition) * len(self.columns))
                 self.required += definition
                 unvisited += definition
                 if isinstance(atom, Symbol | Product):
@@ -143,10 +134,7 @@ class _Problem:
         cases = part.args
         if isinstance(part, Compare):
             cases = (part,) if part.relation == NONNEGATIVE else (part.value > 0, part.value < 0)
-        return first_solution(
-            lambda case=case: self.search(rows, [case], waiting)  # type: ignore[misc]
-            for case in cases
-        )
+        return first_solution(partial(self.search, rows, [case], waiting) for case in cases)
 
 
 def first_solution(

@@ -15,7 +15,7 @@ Row = tuple[int, ...]
 
 
 def value_at(row: Row, point: list[int]) -> int:
-    return sum(map(mul, row, point)) + row[-1]  # type: ignore[no-any-return]
+    return sum(map(mul, row, point)) + row[-1]
 
 
 def integer_point(rows: Iterable[Row], width: int, budget: Budget) -> list[int] | None:

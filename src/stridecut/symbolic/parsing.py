@@ -101,7 +101,7 @@ def _power(base: Int, exponent: Int) -> Int:
     return reduce(mul, [base] * exponent, 1)
 
 
-_BINARY: dict[type, Callable[[Any, Any], Any]] = {
+_BINARY: dict[type, Callable[[Any, Any], Int]] = {
     ast.Add: add,
     ast.Sub: sub,
     ast.Mult: mul,
@@ -110,7 +110,7 @@ _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.Pow: _power,
     ast.LShift: lambda a, b: a * _power(2, b),
 }
-_UNARY: dict[type, Callable[[Any], Any]] = {
+_UNARY: dict[type, Callable[[Int], Int]] = {
     ast.USub: lambda a: -a,
     ast.UAdd: lambda a: a,
     ast.Invert: lambda a: ~a,
@@ -139,15 +139,12 @@ def read_int(node: ast.expr, depth: int = 0) -> Int:
 
 
 def _read_int(node: ast.expr, depth: int) -> Int:
-    value: Int
     if isinstance(node, ast.Constant) and type(node.value) is int:
         return node.value
     if isinstance(node, ast.UnaryOp) and type(node.op) in _UNARY:
-        value = _UNARY[type(node.op)](read_int(node.operand, depth))
-        return value
+        return _UNARY[type(node.op)](read_int(node.operand, depth))
     if isinstance(node, ast.BinOp) and type(node.op) in _BINARY:
-        value = _BINARY[type(node.op)](read_int(node.left, depth), read_int(node.right, depth))
-        return value
+        return _BINARY[type(node.op)](read_int(node.left, depth), read_int(node.right, depth))
     if (name := dotted_name(node)) in CONSTANTS:
         return CONSTANTS[name]
     if isinstance(node, ast.Name) and name not in ("min", "max"):

@@ -17,6 +17,7 @@ from stridecut.symbolic.conditions import (
     all_of,
     any_of,
     eq,
+    ne,
     negate,
     where,
 )
@@ -43,12 +44,13 @@ from stridecut.symbolic.expr import (
     weight_of,
 )
 from stridecut.symbolic.facts import INT64_MAX, Facts
-from stridecut.symbolic.rewriting import rebuild, substitute, transform
+from stridecut.symbolic.rewriting import rebuild, substitute, transform, walk
 from stridecut.symbolic.solver import QUICK
 
 _MAX_TIDY_WEIGHT = 80
 _MAX_TIDY_CASES = 3
 _MAX_PAIRWISE = 8
+_CASE_COST = 100
 
 
 def least(facts: Facts, *values: Int) -> Int:
@@ -121,6 +123,7 @@ def branch(
     condition = _reduce_condition(facts, condition)
     if isinstance(condition, bool):
         return (then if condition else otherwise)(facts)
+    facts = facts.rationed()
     inside, outside = facts.assume(condition), facts.assume(negate(condition))
 
     def merges(a: Int, b: Int) -> Iterator[Int]:
@@ -141,13 +144,20 @@ def branch(
                         yield clamp
 
     arms = then(inside), otherwise(outside)
-    if sum(map(weight_of, arms)) > _MAX_TIDY_WEIGHT:
+    if sum(map(weight_of, arms)) > _MAX_TIDY_WEIGHT or not facts.afford(_CASE_COST):
         return where(condition, *arms)
     reduced = _reduce(inside, arms[0]), _reduce(outside, arms[1])
     for pair in dict.fromkeys((reduced, arms)):
         for merged in merges(*pair):
-            return merged
+            if _always_defined(facts, merged):
+                return merged
     return where(condition, *reduced)
+
+
+def _always_defined(facts: Facts, value: Int) -> bool:
+    """Whether no division in a value needs a condition to keep it from a zero divisor."""
+    divisors = [node.args[1] for node in walk(value) if type(node) is FloorDiv]
+    return all(facts.proves(ne(divisor, 0)) for divisor in divisors)
 
 
 def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
@@ -197,6 +207,8 @@ def simplify(facts: Facts, value: Any) -> Any:
     """
     if not isinstance(value, Node):
         return value
+    if value.weight > _MAX_TIDY_WEIGHT // 4:
+        facts = facts.rationed()
     value = _reduce(facts, value)
     if isinstance(value, Expr) and value.weight <= _MAX_TIDY_WEIGHT:
         for rewritten in _by_equalities(facts, value):
@@ -233,11 +245,13 @@ def _reduce(facts: Facts, value: Any) -> Any:
                 facts, numerator - _remainder(facts, numerator, denominator), denominator
             )
         if type(node) is Select:
-            if node.weight > _MAX_TIDY_WEIGHT and facts.decide(node.args[0]) is None:
+            if not facts.afford(_CASE_COST) or (
+                node.weight > _MAX_TIDY_WEIGHT and facts.decide(node.args[0]) is None
+            ):
                 return node
             return choose(facts, *node.args)
         result = rebuild(node, visit)
-        if type(result) is Sum and result.weight <= _MAX_TIDY_WEIGHT:
+        if type(result) is Sum and result.weight <= _MAX_TIDY_WEIGHT and facts.afford(0):
             return min([result, *_shorter_sums(facts, result)], key=weight_of)
         return result
 

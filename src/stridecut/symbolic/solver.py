@@ -8,13 +8,14 @@ from itertools import islice, product
 
 from stridecut.symbolic.budget import Budget, Undecided
 from stridecut.symbolic.conditions import AnyOf, Bool, Condition, all_of, conjuncts
+from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import Symbol
-from stridecut.symbolic.linearize import Bounds, first_solution, linear_solution, satisfied
+from stridecut.symbolic.linearize import Bounds, first_solution, linear_solution
 from stridecut.symbolic.sweep import nearest_solution
 
 QUICK = 3_000
 """The budget for a question whose answer only makes an expression shorter."""
-THOROUGH = 300_000
+THOROUGH = 60_000
 """The budget for a question that the user asked."""
 
 Values = dict[str, int]
@@ -82,7 +83,7 @@ def _methods(
     if len(names) == 1:
         yield partial(sweep, effort // 10)
         yield partial(linear_solution, group, bounds, Budget(effort // 3))
-        yield partial(sweep, effort * 20 if effort > QUICK else effort)
+        yield partial(sweep, effort * 100 if effort > QUICK else effort)
         return
     # A choice between conditions on separate symbols: each case falls apart into groups.
     parts = conjuncts(group)

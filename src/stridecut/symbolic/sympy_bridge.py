@@ -75,7 +75,7 @@ def from_sympy(value: Any) -> Int:
 
 def _fraction(value: Any) -> tuple[Int, Int]:
     """Return a numerator and a denominator, since `floor` may hold any rational function."""
-    kind, args = type(value).__name__, getattr(value, "args", ())
+    kind, args = type(value).__name__, list(getattr(value, "args", ()))
     if getattr(value, "is_Rational", False):
         return int(value.p), int(value.q)
     if getattr(value, "is_Symbol", False):
