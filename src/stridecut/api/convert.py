@@ -8,7 +8,7 @@ from functools import partial
 from stridecut.api.infer import shape_after
 from stridecut.api.reading import open_scope, read, select
 from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
-from stridecut.core.index import AXIS_SIZE, UNKNOWN, WHOLE, Bound, Index, Range, expand, map_bounds
+from stridecut.core.index import AXIS_SIZE, UNKNOWN, Bound, Range, expand, map_bounds
 from stridecut.core.scope import (
     Indeterminate,
     Scope,
@@ -170,11 +170,13 @@ class _Conversion:
             index = map_bounds(index, lambda b: self.scope.bound(b, 0) if b is UNKNOWN else b)
         after = output_shape(index, shape, self.scope)
         unknowns = range(first_unknown, self.scope.placeholders + 1)
-        stages = [index]
+        stages = [(index, shape, gap)]
         if gap is not None and op.lists_axes and not all(w.op.lists_axes for w in self.writers):
-            stages = _apart(expand(index, len(shape)), gap)
-        for stage in stages:
-            lowered = lower(stage, shape, self.writers, self.scope, before, gap)
+            # At a small rank its back axes precede its front ones, so each end is a stage.
+            index = expand(index, len(shape))
+            stages = [(index[:gap], shape[: gap + 1], gap), (index[gap:], shape[gap:], 0)]
+        for entries, sizes, spare in stages:
+            lowered = lower(entries, sizes, self.writers, self.scope, before, spare)
             ops = lowered.ops
             if lowered.scope.placeholders and not lowered.missing:
                 ops = [op.map_bounds(partial(_public, unknowns)) for op in ops]
@@ -182,12 +184,6 @@ class _Conversion:
             self.missing += lowered.missing
             self.scope = lowered.scope
         return after if gap is None else None
-
-
-def _apart(index: Index, gap: int) -> list[Index]:
-    """Split an index at the gap, since at a small rank its back axes may precede its front ones."""
-    whole = (WHOLE,) * len(index)
-    return [index[:gap] + whole[gap:], whole[:gap] + index[gap:]]
 
 
 def _public(unknowns: range, bound: Expr) -> Bound:

@@ -350,7 +350,8 @@ inline Shared reshape(const Shared &x, int &rank, const std::vector<int> &axes, 
     }
     rank = to;
     auto y = std::make_shared<Tensor>();
-    y->allocator()->init(TensorInfo(shape, 1, x->info()->data_type(), x->info()->quantization_info()));
+    const ITensorInfo &info = *x->info();
+    y->allocator()->init(TensorInfo(shape, 1, info.data_type(), info.quantization_info()));
     return run<NEReshapeLayer>(x, y);
 }"""
 

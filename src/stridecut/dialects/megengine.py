@@ -222,7 +222,8 @@ TARGET = Target(
     Source(
         _HEADER,
         {
-            "megengine.Subtensor": "(x,) = apply_op(Subtensor(items={items}, slice_items={slice_items}), x)",
+            "megengine.Subtensor": "op = Subtensor(items={items}, slice_items={slice_items})\n"
+            "(x,) = apply_op(op, x)",
             "squeeze": "x = F.squeeze(x, {axes})",
             "unsqueeze": one_axis_at_a_time("x = F.expand_dims(x, axis)"),
         },

@@ -74,7 +74,7 @@ from onnx import helper, numpy_helper
 
 def run(name, x, *constants, **attributes):
     """Run one node on a NumPy array, as a model of its own."""
-    inputs = [numpy_helper.from_array(np.array(c, "int64"), f"c{i}") for i, c in enumerate(constants)]
+    inputs = [numpy_helper.from_array(np.int64(c), f"c{i}") for i, c in enumerate(constants)]
     node = helper.make_node(name, ["x", *[c.name for c in inputs]], ["y"], **attributes)
     kind = helper.np_dtype_to_tensor_dtype(x.dtype)
     ends = [[helper.make_tensor_value_info(end, kind, None)] for end in "xy"]

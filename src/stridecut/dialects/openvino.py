@@ -175,7 +175,7 @@ TARGET = Target(
         ),
     ),
     Source(
-        "import numpy as np\nimport openvino.opset13 as ops",
+        "import numpy as np\nimport openvino.opset13 as ops\nfrom openvino import Dimension",
         {
             "openvino.Slice": "x = ops.slice(x, *np.int64([{start}, {stop}, {step}, {axes}]))",
             "openvino.StridedSlice": """\
@@ -186,7 +186,7 @@ x = ops.strided_slice(
 )""",
             "squeeze": checked_squeeze(
                 "x = ops.squeeze(x, np.int64({axes}))",
-                "x.get_output_partial_shape(0)[axis].compatible(1)",
+                "x.get_output_partial_shape(0)[axis].compatible(Dimension(1))",
             ),
             "unsqueeze": "x = ops.unsqueeze(x, np.int64({axes}))",
         },

@@ -170,8 +170,10 @@ TARGET = Target(
     Source(
         "import paddle",
         {
-            "paddle.slice": "x = paddle._C_ops.slice(x, {axes}, {starts}, {ends}, {infer_flags}, {decrease_axis})",
-            "paddle.strided_slice": "x = paddle.strided_slice(x, {axes}, {starts}, {ends}, {strides})",
+            "paddle.slice": "x = paddle._C_ops.slice("
+            "x, {axes}, {starts}, {ends}, {infer_flags}, {decrease_axis})",
+            "paddle.strided_slice": "x = paddle.strided_slice("
+            "x, {axes}, {starts}, {ends}, {strides})",
             "squeeze": checked_squeeze("x = paddle.squeeze(x, {axes})"),
             "unsqueeze": one_axis_at_a_time("x = paddle.unsqueeze(x, axis)"),
         },

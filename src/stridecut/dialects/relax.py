@@ -154,12 +154,14 @@ TARGET = Target(
             StridedSlice,
             lambda plan: [StridedSlice(*plan.columns(INT64_MAX))],
             open_rank="both ends",
+            max_step=2**48,  # the compiler's constant folding overflows on vast strides
         ),
     ),
     Source(
         _HEADER,
         {
-            "relax.strided_slice": "x = emit(relax.op.strided_slice(x, {axes}, {begin}, {end}, {strides}, {assume_inbound}))",
+            "relax.strided_slice": "x = emit(relax.op.strided_slice("
+            "x, {axes}, {begin}, {end}, {strides}, {assume_inbound}))",
             "squeeze": checked_squeeze(
                 "x = emit(relax.op.squeeze(x, {axes}))", "int(x.ty.shape[axis]) == 1"
             ),

@@ -146,7 +146,7 @@ TARGET = Target(
     Source(
         "import tensorflow as tf",
         {
-            "tf.Slice": "x = tf.slice(x, tf.constant({begin}, tf.int64), tf.constant({size}, tf.int64))",
+            "tf.Slice": "x = tf.slice(x, *tf.unstack(tf.constant([{begin}, {size}], tf.int64)))",
             "tf.StridedSlice": """\
 x = tf.strided_slice(
     x, *tf.unstack(tf.constant([{begin}, {end}, {strides}], tf.int64)),

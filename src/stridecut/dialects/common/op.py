@@ -45,13 +45,13 @@ class Op:
 
     def __post_init__(self) -> None:
         values = self.__dict__
-        for key, role, read, optional in _schema(type(self)):
+        for key, role, read, optional in _schema(self.name):
             if not (optional and values[key] is None):
                 values[key] = read(values[key], role)
 
     @property
     def _values(self) -> dict[str, Any]:
-        return {entry[0]: getattr(self, entry[0]) for entry in _schema(type(self))}
+        return {entry[0]: getattr(self, entry[0]) for entry in _schema(self.name)}
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -59,7 +59,7 @@ class Op:
         return {
             key: to_json(value)
             for key, value in self._values.items()
-            if value is not None or key in _optional_scalars(type(self))
+            if value is not None or key in _optional_scalars(self.name)
         }
 
     @cached_property
@@ -224,9 +224,10 @@ def axes_reach(axes: Any) -> Reach:
 
 
 @cache
-def _schema(cls: Any) -> tuple[tuple[str, str, Reader, bool], ...]:
+def _schema(name: str) -> tuple[tuple[str, str, Reader, bool], ...]:
     """Return each attribute's key, name in messages, reader, and whether it may be absent."""
     schema = []
+    cls: Any = OP_CLASSES[name]
     for field in fields(cls):
         kind, _, optional = str(field.type).partition(" | ")
         read = field.metadata.get("read") or READERS[kind]
@@ -235,5 +236,6 @@ def _schema(cls: Any) -> tuple[tuple[str, str, Reader, bool], ...]:
 
 
 @cache
-def _optional_scalars(cls: Any) -> frozenset[str]:
+def _optional_scalars(name: str) -> frozenset[str]:
+    cls: Any = OP_CLASSES[name]
     return frozenset(field.name for field in fields(cls) if field.type == "Bound | None")

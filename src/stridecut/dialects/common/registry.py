@@ -41,15 +41,16 @@ def op_class(name: object) -> type[Op]:
 
 
 @cache
-def _keys(cls: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _keys(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return all attribute keys, and the required ones."""
+    cls: Any = OP_CLASSES[name]
     listed = fields(cls)
     return tuple(f.name for f in listed), tuple(f.name for f in listed if f.default is MISSING)
 
 
 def build_op(name: object, attrs: Mapping[str, Any]) -> Op:
     cls = op_class(name)
-    keys, required = _keys(cls)
+    keys, required = _keys(cls.name)
     for key in attrs:
         if key not in keys:
             raise InvalidSliceError(f"{cls.name}: {unknown_name('attribute', key, keys)}")

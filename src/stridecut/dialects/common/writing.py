@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from stridecut.core.index import MAX_RANK
 from stridecut.dialects.common.op import Op
-from stridecut.symbolic import Bool, Int, where
+from stridecut.symbolic import INT64_MAX, Bool, Int, where
 
 
 class Cut(NamedTuple):
@@ -58,10 +58,11 @@ class Plan(NamedTuple):
             entries.pop()
         return Plan(entries)
 
-    def columns(self, limit: int) -> list[list[Int]]:
+    def columns(self, limit: int) -> tuple[list[int], list[Int], list[Int], list[Int]]:
         """Return the axes, starts, stops and steps of the changed cuts."""
         rows = [(cut.axis, *cut.closed(limit)) for cut in self.changed]
-        return [list(column) for column in zip(*rows, strict=True)]
+        axes, starts, stops, steps = map(list, zip(*rows, strict=True))
+        return axes, starts, stops, steps
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Writer:
     open_rank: Literal["never", "front", "nonempty gap", "both ends"] = "never"
     """Which axes it can name without knowing the rank."""
     max_rank: int = MAX_RANK
+    max_step: int = INT64_MAX
     expressions: bool = True
     empty: bool = True
     """Whether it takes and gives tensors with no elements."""

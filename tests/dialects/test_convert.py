@@ -1,0 +1,163 @@
+"""Conversions, read back by our own readers, against NumPy."""
+
+import ast
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+import stridecut as sc
+from stridecut.api.convert import targets, to_code
+from stridecut.symbolic import Symbol
+from tests.dialects import generate
+from tests.dialects.support import run
+
+HELPERS = {"squeeze", "unsqueeze", "flip"}
+PLAIN = ["numpy", "tf", "tflite", "onnx", "openvino", "torch", "paddle"]
+
+
+def check(chain, indices, sizes, **values):
+    hazards = []
+    got = run(sc.bind(chain, **values), sizes, hazards)
+    assert got == generate.numpy_result(indices, sizes), (indices, sizes, chain)
+    assert got == "invalid" or not hazards
+
+
+def convert_assuming(spec, target, shape, assume=()):
+    """Convert, under the assumptions that a refusal names. Returns `None` if it names none."""
+    try:
+        return sc.convert(spec, target, shape, assume), []
+    except sc.NotExpressibleError as error:
+        assert target not in PLAIN
+        if not (named := str(error).partition("or assume ")[2]):
+            return None, []
+    needed = ast.literal_eval(named)
+    return sc.convert(spec, target, shape, [*assume, *needed]), needed
+
+
+@pytest.mark.parametrize("target", targets())
+def test_a_known_shape_takes_one_slice(target):
+    rng = random.Random(target)
+    for _ in range(400):
+        sizes = generate.shape(rng, rng.randint(0, 4))
+        indices = [generate.index(rng, len(sizes))]
+        if rng.random() < 0.3:
+            indices.append(generate.index(rng, 1))
+        expect = generate.numpy_result(indices, sizes)
+        if expect == "invalid" or (target == "acl" and not expect["values"]):
+            continue
+        chain = sc.convert(sc.chain(*indices), target, sizes)
+        check(chain, indices, sizes)
+        slices = [op for op in chain if op.name not in HELPERS]
+        assert all(op.name.startswith(target) for op in slices)
+        assert len(slices) <= 1 or len({op.dim for op in slices}) == len(slices)
+
+
+@pytest.mark.parametrize("target", targets())
+def test_symbolic_sizes_are_right_and_picks_keep_their_condition(target):
+    rng = random.Random(target)
+    converted = 0
+    for _ in range(60):
+        index = generate.index(rng, 2)
+        shape = rng.choice([("n", "m"), ("n", None) if target in PLAIN else ("n", "m")])
+        chain, needed = convert_assuming(index, target, shape)
+        if chain is None:
+            continue
+        converted += 1
+        assert target not in PLAIN or not any(op.symbols for op in chain), (index, chain)
+        for n, m in itertools.product(range(7), repeat=2):
+            if all(eval(text, {"n": n, "m": m}) for text in needed):
+                check(chain, [index], (n, m), n=n, m=m)
+    assert converted > 25
+
+
+@pytest.mark.parametrize("target", ["numpy", "tf", "tflite", "onnx", "openvino", "torch", "relax"])
+def test_unknown_rank(target):
+    rng = random.Random(target)
+    for _ in range(40):
+        index = generate.index(rng, 2)
+        chain = sc.convert(index, target)
+        for rank in (1, 2, 3, 4):
+            sizes = generate.shape(rng, rank)
+            if generate.numpy_result([index], sizes) != "invalid":
+                check(chain, [index], sizes)
+
+
+@pytest.mark.parametrize("target", sorted(set(targets()) - {"acl"}))
+@pytest.mark.parametrize("spec", ["[k:]", "[:k]", "[k]", "[k::-1]", "[1:k:2]", "[::k]"])
+def test_signed_bounds(target, spec):
+    assume = ["signed(k)"] + ["k >= 1"] * (spec == "[::k]")
+    chain, needed = convert_assuming(spec, target, ("n",), assume)
+    for n, k in itertools.product(range(5), range(-6, 7)):
+        if all(eval(text, {"n": n, "k": k}) for text in [*assume[1:], *needed]):
+            check(chain, [eval(f"s{spec}", {"s": np.s_, "k": k})], (n,), n=n, k=k)
+
+
+@pytest.mark.parametrize("target", ["tf", "numpy", "torch", "onnx"])
+def test_axes_from_both_ends_may_cross_at_a_small_rank(target):
+    op = sc.op("onnx.Slice", starts=[1, 0], ends=[3, 1], axes=[2, -3])
+    chain = sc.convert(op, target)
+    for sizes in [(2, 3, 4), (2, 3, 4, 2), (2, 2, 4, 2, 3, 2)]:
+        assert run(chain, sizes) == run(op, sizes)
+
+
+@pytest.mark.parametrize("target", sorted(set(targets()) - {"acl", "megengine"}))
+@pytest.mark.parametrize("shape", [("n",), (None,)])
+def test_a_source_with_a_clamp_of_its_own(target, shape):
+    op = sc.op("onnx.Slice", starts=[-3], ends=[-9], steps=[-1])
+    chain = sc.convert(op, target, shape)
+    for n in range(12):
+        hazards = []
+        assert run(sc.bind(chain, n=n), (n,), hazards) == run(op, (n,))
+        assert not hazards
+
+
+@pytest.mark.parametrize("target", ["onnx", "openvino", "torch", "paddle", "tf"])
+@pytest.mark.parametrize("spec", ["[:2**31-1]", "[3:2**31-1]", "[:2**31-1:-1]", "[::-2**31]"])
+def test_int32_limits_are_ordinary_numbers_on_int64_targets(target, spec):
+    chain = sc.convert(spec, target, ("n",))
+    assert sc.equivalent(spec, chain, ("n",)).holds is not False
+    assert sc.infer_shape(chain, (2**33,)) == sc.infer_shape(spec, (2**33,))
+
+
+def test_unknown_bounds_pass_through_or_are_refused():
+    assert sc.convert("[?:3]", "onnx", ("n",))[0].attrs["starts"] == ["?"]
+    for target in ("stablehlo", "acl"):
+        with pytest.raises(sc.NotExpressibleError, match="name"):
+            sc.convert("[?:3]", target, (5,))
+
+
+@pytest.mark.parametrize(
+    ("spec", "target", "shape", "message"),
+    [
+        ("[::2]", "onnx:9", (4,), "no steps"),
+        ("[1:]", "paddle", (2,) * 7, "rank 6 at most"),
+        ("[1:]", "stablehlo", None, "give a shape"),
+        ("[5:]", "acl", (3,), "no elements"),
+        ("[1:]", "acl", ("n",), "n >= 2"),
+        ("[::-1]", "megengine", ("n",), "n >= 1"),
+        ("[1:]", "tflite", (2**31,), "sizes up to"),
+    ],
+)
+def test_refusals_name_the_way_out(spec, target, shape, message):
+    with pytest.raises(sc.NotExpressibleError, match=message):
+        sc.convert(spec, target, shape)
+
+
+def test_a_misspelt_target_gets_a_suggestion():
+    with pytest.raises(sc.SliceError, match="did you mean 'tflite'"):
+        sc.convert("[1:]", "tflit")
+
+
+@pytest.mark.parametrize("name", ["x", "np", "len", "a; raise SystemExit", "lambda"])
+def test_a_symbol_s_name_cannot_change_the_code(name):
+    names = {}
+    exec(to_code(sc.convert(np.s_[Symbol(name) :], "numpy"), "numpy"), names)
+    assert names["apply"](np.arange(4), 2).tolist() == [2, 3]
+
+
+def test_acl_code_is_cpp():
+    code = to_code(sc.convert("[0, :k // 2]", "acl", (2, 9), ["k >= 2"]), "acl", (2, 9))
+    assert "Shared apply(Shared x, int64_t k)" in code
+    assert "floor_div(k, 2)" in code

@@ -1,0 +1,151 @@
+"""Reading an op on symbols agrees with reading it on each small integer."""
+
+import itertools
+import random
+
+import pytest
+
+import stridecut as sc
+from stridecut.api.reading import open_scope, select
+from stridecut.core.scope import Indeterminate
+from stridecut.symbolic import substitute
+from tests.dialects.support import OP_NAMES, REFUSALS, recorded, run
+
+BOUND_KEYS = [
+    "begin",
+    "end",
+    "size",
+    "starts",
+    "ends",
+    "start",
+    "stop",
+    "index",
+    "start_indices",
+    "limit_indices",
+]
+
+
+def with_a_symbol(attrs, rng):
+    """Return the attributes with one bound replaced by `k`, if they have a bound."""
+    keys = [key for key in BOUND_KEYS if attrs.get(key) not in (None, [])]
+    if "slice_items" in attrs and attrs["items"] and any(flags := attrs["items"][0][1:]):
+        first, *rest = attrs["slice_items"]
+        at = flags.index(True)
+        return {**attrs, "slice_items": [[*first[:at], "k", *first[at + 1 :]], *rest]}
+    if not keys:
+        return attrs
+    value = attrs[key := rng.choice(keys)]
+    return {**attrs, key: ["k", *value[1:]] if isinstance(value, list) else "k"}
+
+
+def elements(selection, sizes, values):
+    strides = [1] * len(sizes)
+    for axis in range(len(sizes) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * sizes[axis]
+    counts = [substitute(count, values) for count in selection.shape]
+    first = sum(substitute(f, values) * s for f, s in zip(selection.firsts, strides, strict=True))
+    steps = [
+        0 if a.source is None else substitute(a.step, values) * strides[a.source]
+        for a in selection.axes
+    ]
+    places = itertools.product(*map(range, counts))
+    return {"shape": counts, "values": [first + sum(map(int.__mul__, p, steps)) for p in places]}
+
+
+@pytest.mark.parametrize("name", OP_NAMES)
+def test_shape_elements_and_validity_agree(name):
+    rng = random.Random(name)
+    cases = [c for c in recorded(name) if 1 <= len(c["shape"]) <= 2 and c["expect"] != "invalid"]
+    compared = 0
+    for turn, case in enumerate(rng.sample(cases, 40)):
+        attrs = {k: False if k == "assume_inbound" else v for k, v in case["attrs"].items()}
+        op = sc.op(name, **(with_a_symbol(attrs, rng) if turn % 4 == 0 else attrs))
+        shape = list(case["shape"])
+        shape[axis := rng.randrange(len(shape))] = "n"
+        scope = open_scope([op], ["signed(k)"])
+        try:
+            selection = select([op], scope.shape(shape), scope)
+        except Indeterminate:
+            continue
+        except REFUSALS:
+            selection = None
+        for n, k in itertools.product(range(9), range(-4, 5) if op.symbols else [0]):
+            shape[axis], values = n, {"n": n, "k": k}
+            expect = run(sc.bind(op, k=k), shape)
+            conditions = (substitute(r.condition, values) for r in scope.requirements)
+            if selection is not None and all(conditions):
+                assert elements(selection, shape, values) == expect, (op, shape, k)
+                compared += 1
+            elif not isinstance(expect, str):
+                # A faulty shrink is harmless beside an empty axis; symbols do not count on that.
+                assert (name, expect["values"]) == ("tflite.StridedSlice", []), (op, shape, k)
+    assert compared > 50
+
+
+@pytest.mark.parametrize(
+    ("spec", "shape", "expect"),
+    [
+        ("torch.slice(dim=0, step=2)", ("n", "m"), "((n + 1) // 2, m)"),
+        ("tf.StridedSlice(begin=[?, 1], end=[3, ?], shrink_axis_mask=2)", (5, 4, 3), "(None, 3)"),
+        ("tf.StridedSlice(begin=?, end=?, strides=?)", (5, 4), "(None, None)"),
+        ("tf.Slice(begin=?, size=[2, -1])", (5, 4), "(2, None)"),
+        ("tflite.StridedSlice(begin=[?], end=[3], strides=[1])", (5, 4), "(None, 4)"),
+        ("stablehlo.slice(start_indices=[?, 1], limit_indices=[3, 3])", (5, 4), "(None, 2)"),
+        ("relax.strided_slice(axes=[0], begin=?, end=[3])", (5, 4), "(None, 4)"),
+        ("relax.strided_slice(axes=?, begin=[0], end=[3])", (5, 4), "(None, None)"),
+        ("relax.strided_slice(axes=[], begin=[], end=[])", ("n", 4), "(n, 4)"),
+        (
+            "relax.strided_slice(axes=[0], begin=[p], end=[p + s], assume_inbound=True)",
+            ("n",),
+            "(s,)",
+        ),
+        (
+            "relax.strided_slice(axes=[0], begin=[5], end=[2], strides=[-1], assume_inbound=True)",
+            ("n",),
+            "(3,)",
+        ),
+        ("paddle.slice(axes=?, starts=[0], ends=[1], decrease_axis=[0])", (5, 4), "(None,)"),
+        ("paddle.slice(axes=[1], starts=[1], ends=[axis_size], infer_flags=[1])", (5, 4), "(5, 3)"),
+        ("torch.select(dim=?, index=0)", (5, 4), "(None,)"),
+        ("acl.Slice(starts=[1], ends=[3])", ("n", 4), "None"),
+        ("acl.Slice(starts=[?], ends=[3])", (5, 4), "(5, None)"),
+    ],
+)
+def test_inference_degrades_no_further_than_it_must(spec, shape, expect):
+    assert str(sc.infer_shape(spec, shape)) == expect
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("relax.strided_slice(axes=[0], begin=[0, 1], end=[3])", "same length"),
+        ("tf.StridedSlice(begin=[0], end=[1], strides=[0])", r"strides\[0\] is 0"),
+        ("torch.slice(dim=0, step=-1)", "step is -1"),
+        ("acl.Slice(starts=[-1], ends=[1])", r"starts\[0\] is -1"),
+    ],
+)
+def test_what_is_wrong_at_every_shape_needs_no_shape(spec, message):
+    with pytest.raises(sc.InvalidSliceError, match=message):
+        sc.infer_shape(spec, None)
+
+
+@pytest.mark.parametrize(
+    ("spec", "shape", "hazardous"),
+    [
+        ("onnx.Slice(starts=[-5], ends=[-5], steps=[-1])", [3], True),
+        ("onnx.Slice(starts=[-5], ends=[-5], steps=[-1])", [5], False),
+        ("openvino.StridedSlice(begin=[-5], end=[-5], strides=[-1])", [3], True),
+        ("tflite.StridedSlice(begin=[0, 1], end=[0, 2], ellipsis_mask=1)", [3], True),
+        ("tflite.StridedSlice(begin=[0, 1], end=[0, 2], ellipsis_mask=1)", [3, 3], False),
+        ("tflite.StridedSlice(begin=[-5], end=[0], shrink_axis_mask=1)", [3], True),
+        ("paddle.slice(axes=[-1], starts=[1], ends=[3])", [2, 3], True),
+        ("relax.strided_slice(axes=[0], begin=[4], end=[6], assume_inbound=True)", [5], True),
+        ("relax.strided_slice(axes=[0], begin=[4], end=[6], assume_inbound=True)", [6], False),
+        ("acl.StridedSlice(starts=[5], ends=[9])", [3], True),
+        ("acl.Slice(starts=[1], ends=[-2])", [5], True),
+    ],
+)
+def test_hazards(spec, shape, hazardous):
+    hazards = []
+    assert isinstance(run(spec, shape, hazards), dict)
+    assert bool(hazards) == hazardous

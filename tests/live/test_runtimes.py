@@ -1,0 +1,29 @@
+import pytest
+
+from tests.live.jobs import jobs
+from tests.live.runner import mismatches
+
+
+@pytest.mark.parametrize(
+    ("target", "count"),
+    [
+        ("numpy", 200),
+        ("onnx", 200),
+        ("onnx:9", 50),
+        ("onnx:10", 50),
+        ("onnx:11", 50),
+        ("torch", 200),
+        ("stablehlo", 100),
+    ],
+)
+def test_generated_code_gives_numpy_s_result(target, count):
+    assert mismatches(target, jobs(target, count)) == []
+
+
+def test_a_wrong_result_is_reported():
+    job = {
+        "code": "def apply(x): return x[1:]",
+        "shape": [2],
+        "expect": {"shape": [1], "values": [0]},
+    }
+    assert [wrong["got"] for wrong in mismatches("numpy", [job])] == [{"shape": [1], "values": [1]}]
