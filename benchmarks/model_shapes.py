@@ -53,7 +53,9 @@ def resolved(model):
     dims = [dim for name in cut & set(values) for dim in values[name].type.tensor_type.shape.dim]
     return sum(
         dim.HasField("dim_value")
-        or (dim.dim_param != "" and set(re.findall(r"[A-Za-z_]\w*\b(?!\()", dim.dim_param)) <= known)
+        or (
+            dim.dim_param != "" and set(re.findall(r"[A-Za-z_]\w*\b(?!\()", dim.dim_param)) <= known
+        )
         for dim in dims
     )
 
@@ -62,7 +64,9 @@ def compare(name, model, rounds):
     comparison, inputs = Comparison(model), DATA / f"{name}.inputs.json"
     if inputs.exists():
         assert all(map(comparison.check, recorded_feeds(inputs))), f"{name} does not run"
-    total = sum(len(site.shape_out or ()) for site in comparison.analysis.slices if not site.body.path)
+    total = sum(
+        len(site.shape_out or ()) for site in comparison.analysis.slices if not site.body.path
+    )
     row = [name, len(model.graph.node), total, resolved(comparison.annotated)]
     try:
         theirs = resolved(peer(model))
@@ -79,7 +83,9 @@ def main():
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     rounds = 1 if arguments.quick else 5
-    models = {path.stem: stripped(path) for path in [*sorted(DATA.glob("*.onnx")), *arguments.models]}
+    models = {
+        path.stem: stripped(path) for path in [*sorted(DATA.glob("*.onnx")), *arguments.models]
+    }
     models["chain of 12"] = chain(12)
     print_table(
         ["Model", "Nodes", "Slice dimensions", "Resolved", "By the peer", "ms", "Times faster"],

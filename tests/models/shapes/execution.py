@@ -118,7 +118,9 @@ class Comparison:
                 if self.analysis.main.tensors[value.name].shape is not None:
                     assert len(kind.shape.dim) == actual.ndim, (value.name, bound)
                     sizes = [dim.dim_param or dim.dim_value for dim in kind.shape.dim]
-                    claims += [(value.name, *pair) for pair in zip(sizes, actual.shape, strict=True)]
+                    claims += [
+                        (value.name, *pair) for pair in zip(sizes, actual.shape, strict=True)
+                    ]
         given = dict(bound)
         for _, claim, size in claims:
             if str(claim).isidentifier():
@@ -127,7 +129,9 @@ class Comparison:
         for name, claim, size in claims:
             if claim not in evaluated:
                 try:
-                    evaluated[claim] = bound[claim] if claim in bound else eval(str(claim), {}, bound)
+                    evaluated[claim] = (
+                        bound[claim] if claim in bound else eval(str(claim), {}, bound)
+                    )
                 except NameError:
                     evaluated[claim] = None
             assert evaluated[claim] in (None, size), (name, claim, size, bound)

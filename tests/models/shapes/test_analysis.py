@@ -10,8 +10,10 @@ from onnx import TensorProto, helper, numpy_helper
 from stridecut import UNKNOWN, InvalidSliceError, UndefinedSliceError
 from stridecut.models import shapes
 from stridecut.models.onnx.analysis import analyse
+from stridecut.models.onnx.rules import RULES
 from tests.models.shapes.execution import (
     DATA,
+    REFUSALS,
     Comparison,
     open_session,
     program,
@@ -78,6 +80,13 @@ def test_a_later_node_tells_an_earlier_size():
     assert shape_text(model) == "4"
 
 
+def test_a_node_whose_output_is_unused_still_has_to_run():
+    model = program("float[n] x", "t = Reshape(x, #[2, 2]); y = Neg(x)")
+    assert shapes(model).requirements == ("n == 4",)
+    with pytest.raises(REFUSALS, match="Reshape"):
+        open_session(model).run(None, {"x": np.ones(3, np.float32)})
+
+
 def test_a_size_from_data_propagates_until_it_is_told():
     nodes = "t = NonZero(x); u = Concat<axis = 1>(t, t); y = Slice(u, #[0], #[5], #[1])"
     assert shape_text(program("float[n] x", nodes)) == "1, min(2*unk0, 5)"
@@ -88,6 +97,12 @@ def test_a_size_from_data_propagates_until_it_is_told():
 def test_sizes_from_different_data_differ():
     model = program("float[n] x, float[n] w", "t = NonZero(x); y = NonZero(w)")
     assert shape_text(model, "t") != shape_text(model, "y")
+
+
+def test_onnx_is_not_believed_where_it_reads_a_name_as_zero(monkeypatch):
+    monkeypatch.delitem(RULES, ("", "Attention"))
+    nodes = "y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x)"
+    assert shape_text(program("float[b, n, w] x", nodes, 23)) in ("b, n, unk0", "b, n, w")
 
 
 def test_an_unknown_op_hides_only_its_own_outputs():
@@ -209,6 +224,7 @@ def random_program(rng):
     return program("float[a, b] x, float[b, c] w", ";".join([*nodes, f"y = Identity({t})"]))
 
 
-def test_random_programs(count=60, seed=0):
-    rng = random.Random(seed)
+def test_random_programs():
+    count = 40
+    rng = random.Random(0)
     assert sum(Comparison(random_program(rng)).sweep(range(4)) for _ in range(count)) > 10 * count

@@ -29,6 +29,11 @@ RESOLVED = [
     (X2, "t, y = Split<axis = 1, num_outputs = 2>(x)"),
     (X1, "t, u, y = Split<num_outputs = 3>(x)"),
     (X2, SIZES + "r = Sub(p, q); l = Concat<axis = 0>(q, r); t, y = Split(x, l)"),
+    (X2, SIZES + "c = Slice(x, #[0], q); t = Concat<axis = 0>(#[-1], q); d = Pad(c, #[0, 0, 0, 1]);"
+         "y = Reshape(d, t)"),
+    ("float[1, 1, a] x, float[1, 1, 3] w",
+     "y = ConvTranspose<strides = [2], output_shape = [6]>(x, w)"),
+    (X2, 'y = Pad<mode = "edge">(x, #[1, 0, 0, 2])'),
     (X3, "y = Flatten<axis = -1>(x)"),
     (X3, "y = Flatten<axis = 0>(x)"),
     (X3, "y = Transpose(x)"),
@@ -111,17 +116,20 @@ def test_op(inputs, nodes):
         (11, X2, "t, y = Split<split = [1, 2]>(x)"),
         (11, X2, "t, y = Split<axis = 1>(x)"),
         (11, X2, "y = ReduceSum<axes = [1]>(x)"),
+        (23, "float[1, 2, a] x", "y = Attention<q_num_heads = 1, kv_num_heads = 1>(x, x, x)"),
+        (23, "float[1, 2, a, 4] x, float[1, 2, b, 4] w", "t, y, v = Attention(x, x, x, , w, w)"),
     ],
 )
-def test_old_opset(opset, inputs, nodes):
+def test_other_opsets(opset, inputs, nodes):
     scales = "t = Constant<value = float[4] {1, 1, 2, 0.5}>();" if "Resize" in nodes else ""
     comparison = Comparison(program(inputs, scales + nodes, opset))
-    assert comparison.sweep(range(6))
+    assert comparison.sweep(range(opset > 20, 6))  # Attention crashes on empty inputs
     assert comparison.resolved
 
 
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"])
-def test_windows(op, count=60):
+def test_windows(op):
+    count = 60
     rng, ran = random.Random(op), 0
     for _ in range(count):
         kernel, stride, dilation = rng.randint(1, 4), rng.randint(1, 4), rng.choice([1, 1, 2])
@@ -141,7 +149,8 @@ def test_windows(op, count=60):
 
 
 @pytest.mark.parametrize("allowzero", [0, 1])
-def test_reshape(allowzero, count=70):
+def test_reshape(allowzero):
+    count = 70
     rng, ran = random.Random(allowzero), 0
     entries = ["p", "q", "p", "q", "pq", "less", "half", "#[0]", "#[-1]", "#[-1]", "#[2]", "#[1]"]
     for _ in range(count):
@@ -156,7 +165,8 @@ def test_reshape(allowzero, count=70):
     assert ran > 2 * count
 
 
-def test_arithmetic_on_sizes(count=60):
+def test_arithmetic_on_sizes():
+    count = 60
     rng, ran = random.Random(0), 0
     binary = ["Add", "Sub", "Sub", "Mul", "Div", "Mod", "Mod<fmod = 1>", "Min", "Max"]
     for _ in range(count):
@@ -180,7 +190,8 @@ def test_arithmetic_on_sizes(count=60):
     assert ran > 15 * count
 
 
-def test_chains_of_slices(count=40):
+def test_chains_of_slices():
+    count = 40
     rng = random.Random(0)
     bounds = [*range(-6, 7), 2**63 - 1, -(2**63), 2**31 - 1]
     for _ in range(count):

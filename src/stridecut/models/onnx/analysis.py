@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from stridecut.errors import SliceError, quoted, unknown_name
 from stridecut.models.onnx.io import ModelLike, load
 from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.symbols import Symbols
@@ -16,7 +17,7 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
     """Return what holds on every input on which the model runs. Annotations are not read.
 
     An unknown or malformed node makes its outputs unknown. Raises `SliceError` for a file
-    that is no model, and for assumptions that contradict each other.
+    that is no model, and for assumptions that contradict each other or name no input size.
 
     >>> from onnx.parser import parse_model
     >>> model = parse_model('''<ir_version: 8, opset_import: ["": 9]>
@@ -31,6 +32,12 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
     # From version 4 on, an initializer that is also an input is only a default.
     fixed = {tensor.name for tensor in graph.initializer} if loaded.proto.ir_version < 4 else ()
     symbols = Symbols([value for value in graph.input if value.name not in fixed])
+    if strangers := sorted(assumed.symbols - symbols.axes.keys()):
+        raise SliceError(
+            unknown_name("input size", strangers[0], symbols.axes)
+            if symbols.axes
+            else f"an assumption names {quoted(strangers[0])}, but no input has a symbolic size"
+        )
     ranges: list[Need] = []
     for restarts in range(_MAX_RESTARTS + 1):
         analysis = Analysis(loaded, symbols, assumed, [], [], [], [])

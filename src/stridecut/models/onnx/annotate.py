@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.analysis import analyse
-from stridecut.models.onnx.io import Model, ModelLike, bodies, load, save
+from stridecut.models.onnx.conditions import is_cheap
+from stridecut.models.onnx.io import Model, ModelLike, bodies, load, save, subgraphs
+from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
 from stridecut.models.onnx.symbols import Symbols
-from stridecut.symbolic import Assumptions
+from stridecut.symbolic import Assumptions, Expr
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto, TypeProto, ValueInfoProto
@@ -112,14 +114,6 @@ def _report(analysis: Analysis) -> Shapes:
     sizes = [size for shape in computed for size in shape or ()]
     resolved = sum(map(cache(symbols.determine), sizes))
 
-    def conditions(needs: Sequence[Need]) -> tuple[str, ...]:
-        shown = [
-            str(need.condition) if need.condition is not False else f"a repair of {need.reason}"
-            for need in needs
-            if symbols.determine(need.condition)
-        ]
-        return tuple(dict.fromkeys(shown))
-
     return Shapes(
         proto,
         # A damaged file's names may be no valid text, and then arrive as bytes.
@@ -127,9 +121,26 @@ def _report(analysis: Analysis) -> Shapes:
         tuple([str(name) for name in inputs if name not in stored]),
         tuple(map(str, outputs)),
         Counts(len(computed), computed.count(None), len(sizes), resolved),
-        conditions([need for need in analysis.requirements if need.body.guard is True]),
-        conditions(analysis.premises),
+        _conditions(analysis, [need for need in analysis.requirements if need.body.guard is True]),
+        _conditions(analysis, analysis.premises),
     )
+
+
+def _conditions(analysis: Analysis, needs: Sequence[Need]) -> tuple[str, ...]:
+    """Return those on input sizes as text, but for the ones that later ones imply."""
+    later, shown = Knowledge(analysis.assumed, FreshSymbols(analysis.symbols)), []
+    for need in reversed(needs):
+        condition = need.condition
+        if condition is False:
+            shown.append(f"False ({need.reason})")
+        elif not analysis.symbols.determine(condition):
+            continue
+        elif not is_cheap(condition):
+            shown.append(str(condition))
+        elif not later.facts.proves(condition):
+            shown.append(str(condition))
+            later.learn(condition)
+    return tuple(dict.fromkeys(reversed(shown)))
 
 
 def annotate(analysis: Analysis) -> None:
@@ -140,13 +151,22 @@ def annotate(analysis: Analysis) -> None:
     for body in analysis.bodies:
         uses.setdefault(id(body.proto), []).append(body)
     writer.name_inputs(proto.graph)
-    writer.write(proto.graph, [analysis.main])
-    nested = bodies(proto) if len(uses) > 1 or proto.functions else ()
-    for holder in nested:
-        if holder is not proto.graph:
-            # Functions hold annotations from version 10 on.
-            writable = proto.ir_version >= 10 or not hasattr(holder, "domain")
-            writer.write(holder, uses.get(id(holder), []) if writable else [], inner=True)
+    holders = list(bodies(proto)) if len(uses) > 1 or proto.functions else [proto.graph]
+    # A vendor's op, such as a beam search, reads its settings from its graphs' declarations.
+    vendors = [node for holder in holders for node in holder.node if node.domain]
+    kept = {id(graph) for node in vendors for _, graph in subgraphs(node)}
+    for holder in holders:
+        found = uses.get(id(holder), [])
+        if hasattr(holder, "domain"):
+            if proto.ir_version >= 10:  # functions hold no annotations before
+                writer.write_inside(holder, found, ())
+            continue
+        if id(holder) not in kept:
+            for value in holder.input if holder is not proto.graph else ():
+                writer.restate(value, found)
+            for value in holder.output:
+                writer.restate(value, found, keep_rank=True)  # ONNX's checker wants one
+        writer.write_inside(holder, found, [value.name for value in holder.output])
 
 
 def _shared(uses: Sequence[Body], name: str) -> Tensor:
@@ -172,7 +192,7 @@ class _Writer:
     def _type_of(self, dtype: int, shape: Shape | None) -> TypeProto:
         from onnx import helper
 
-        sizes = shape and [n if n is None or isinstance(n, int) else self.text_of(n) for n in shape]
+        sizes: Any = shape and [self.text_of(n) if isinstance(n, Expr) else n for n in shape]
         return helper.make_tensor_type_proto(dtype, sizes)
 
     def name_inputs(self, graph: GraphProto) -> None:
@@ -183,31 +203,28 @@ class _Writer:
                 if not isinstance(size, int) and str(size) not in self.symbols.labels:
                     dim.dim_param = str(size)
 
-    def write(self, holder: Any, uses: Sequence[Body], inner: bool = False) -> None:
-        is_graph = not hasattr(holder, "domain")
-        interface = [*holder.output, *(holder.input if inner else ())] if is_graph else []
-        for value in interface:
-            self._restate(value, _shared(uses, value.name))
-        # A runtime refuses a wrong element type, so a declared one holds wherever the model runs.
-        declared = {value.name: value.type.tensor_type.elem_type for value in holder.value_info}
-        del holder.value_info[:]
-        if not uses:
-            return
-        skipped = {value.name for value in interface}
+    def write_inside(self, holder: Any, uses: Sequence[Body], outputs: Iterable[str]) -> None:
+        done = {"", *outputs}
+        for value in holder.value_info:
+            self.restate(value, uses)
+            done.add(value.name)
         add = holder.value_info.add
         for node in holder.node:
             for name in node.output:
-                if name and name not in skipped and isinstance(name, str):
+                if name not in done and isinstance(name, str):
                     tensor = _shared(uses, name)
-                    if dtype := tensor.dtype or declared.get(name):
-                        add(name=name, type=self.type_of(dtype, tensor.shape))
+                    if tensor.dtype:
+                        add(name=name, type=self.type_of(tensor.dtype, tensor.shape))
 
-    def _restate(self, value: ValueInfoProto, tensor: Tensor) -> None:
-        kind = value.type
+    def restate(self, value: ValueInfoProto, uses: Sequence[Body], keep_rank: bool = False) -> None:
+        """Replace a declared shape. The element type stays: runtimes refuse a wrong one."""
+        kind, tensor = value.type, _shared(uses, value.name)
         if tensor.shape is not None and (dtype := kind.tensor_type.elem_type or tensor.dtype):
-            kind.CopyFrom(self.type_of(dtype, tensor.shape))
+            kind.tensor_type.CopyFrom(self.type_of(dtype, tensor.shape).tensor_type)
             return
         while (field := kind.WhichOneof("value")) in ("sequence_type", "optional_type"):
             kind = getattr(kind, field).elem_type
-        for dim in kind.tensor_type.shape.dim:  # ONNX's checker wants an output's rank
+        for dim in kind.tensor_type.shape.dim:
             dim.ClearField("value")
+        if not keep_rank and kind.HasField("tensor_type"):
+            kind.tensor_type.ClearField("shape")

@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from stridecut.errors import SliceError
-from stridecut.symbolic import Bool, Condition, Facts, Symbol, Undecided, eq, negate, substitute, symbols_of
+from stridecut.symbolic import (
+    Bool,
+    Condition,
+    Facts,
+    Symbol,
+    Undecided,
+    eq,
+    negate,
+    substitute,
+    symbols_of,
+)
 from stridecut.symbolic.budget import Budget
 from stridecut.symbolic.conditions import ZERO, AnyOf, Compare
 from stridecut.symbolic.expr import FloorDiv, Max, Min, Product, Select, assemble, split
@@ -12,6 +22,10 @@ from stridecut.symbolic.solver import QUICK
 from stridecut.symbolic.sweep import nearest_solution
 
 _MAX_SYMBOLS = 4
+
+
+def has_cases(value: object) -> bool:
+    return any([type(node) is Select for node in walk(value)])
 
 
 def is_cheap(condition: Bool) -> bool:
@@ -62,7 +76,8 @@ def _as_order(condition: Condition) -> Bool:
             rest = atom - sign * condition.value
             if isinstance(atom, Min | Max) and abs(sign) == 1 and rest in atom.args:
                 others = assemble(type(atom), [arg for arg in atom.args if arg != rest])
-                return rest <= others if type(atom) is Min else rest >= others
+                order: Bool = rest <= others if type(atom) is Min else rest >= others
+                return order
     return condition
 
 

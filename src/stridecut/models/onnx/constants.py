@@ -50,7 +50,7 @@ def stored(model: Model, proto: TensorProto) -> Tensor:
 
 def _decoded(tensor: Tensor, content: bytes) -> Tensor:
     dtype = _little_endian(tensor.dtype)
-    if len(content) != prod(tensor.shape or ()) * dtype.itemsize:  # type: ignore[arg-type]
+    if len(content) != prod(tensor.shape or ()) * dtype.itemsize:
         return tensor
     return Tensor(tensor.dtype, tensor.shape, tuple(np.frombuffer(content, dtype).tolist()))
 

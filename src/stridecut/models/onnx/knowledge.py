@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from stridecut.models.onnx.conditions import is_cheap, plainly
+from stridecut.models.onnx.conditions import has_cases, is_cheap, plainly
 from stridecut.models.onnx.records import Body, SliceSite, Tensor
 from stridecut.models.onnx.symbols import Symbols
 from stridecut.symbolic import (
@@ -24,6 +24,7 @@ from stridecut.symbolic import (
     substitute,
     symbols_of,
     weight_of,
+    where,
 )
 from stridecut.symbolic.expr import Node, Product, factors_of, split
 from stridecut.symbolic.rewriting import transform
@@ -33,6 +34,7 @@ _MAX_RELATIONS = 64
 _MAX_LEARNT = 512
 _MAX_FACT_WEIGHT = 120
 _MAX_TIDY_WEIGHT = 120
+_MAX_CASES_WEIGHT = 40
 
 
 class FreshSymbols:
@@ -125,8 +127,15 @@ class Knowledge:
     def shortest(self, value: Any) -> Any:
         if not isinstance(value, Node) or not 1 < value.weight <= _MAX_TIDY_WEIGHT:
             return value
+        if value.weight > _MAX_CASES_WEIGHT and has_cases(value):
+            return value
         shorter = simplify(self.facts, value)
         return shorter if not isinstance(shorter, Node) or shorter.weight <= value.weight else value
+
+    def choose(self, condition: Bool, then: Int, otherwise: Int) -> Int:
+        """Return `then if condition else otherwise`, shortened if that takes little work."""
+        result: Int = self.shortest(where(condition, then, otherwise))
+        return result
 
     def settled(self, value: Any) -> Any:
         """Return a value from an earlier node in the light of all that is known now."""

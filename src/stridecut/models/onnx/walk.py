@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from onnx import AttributeProto, FunctionProto, NodeProto
@@ -11,13 +12,12 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 from stridecut.core.index import MAX_RANK
 from stridecut.errors import LimitError
 from stridecut.models.onnx import constants
+from stridecut.models.onnx.conditions import has_cases
 from stridecut.models.onnx.control import CONTROL_FLOW
 from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
 from stridecut.models.onnx.rules import RULES, Call, Unreadable, fallback
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
-from stridecut.symbolic.expr import Select
-from stridecut.symbolic.rewriting import walk
 
 MAX_DEPTH = 64
 """The most subgraphs and function calls inside one another."""
@@ -159,10 +159,8 @@ class Walk:
             guard = None if when is None or outer.guard is None else outer.guard & when
         path = _path(call, attribute)
         body = self._open(Body(graph, path, outer, outer.opset, guard, known.facts), known)
-        given = [*inputs, *[OPAQUE] * len(graph.input)]
-        for value, tensor in zip(graph.input, given, strict=False):
-            if tensor is not OPAQUE or value.name not in body.tensors:
-                body.tensors[value.name] = tensor
+        names = [value.name for value in graph.input]
+        body.tensors.update(zip(names, chain(inputs, repeat(OPAQUE)), strict=False))
         first_slice = len(self.analysis.slices)
         self.frames.append(self.frames[-1])
         self._nodes(body, known)
@@ -281,7 +279,7 @@ class Walk:
             if value.weight > MAX_SIZE_WEIGHT:
                 return call.fresh()
             if self.may_restart and not self.has_cases and type(value) is not Symbol:
-                self.has_cases = any([type(part) is Select for part in walk(value)])
+                self.has_cases = has_cases(value)
             return value
 
         def element(value: Any) -> Any:

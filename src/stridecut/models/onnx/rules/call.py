@@ -115,8 +115,8 @@ class Call:
 
     def presume(self, condition: Bool, reason: str) -> None:
         """State a limit of a number type, past which the rule's result does not hold."""
-        if not self.known.facts.proves(condition):
-            self.analysis.premises.append(self._need(condition, reason))
+        parts = self.known.news(condition, as_fact=False)
+        self.analysis.premises += [self._need(part, reason) for part in parts]
 
     def _need(self, condition: Bool, reason: str) -> Need:
         return Need(condition, self.node, self.body, f"{self.node.op_type}: {reason}")
@@ -133,16 +133,17 @@ def is_small(shape: Shape) -> bool:
     return (
         len(shape) <= 8
         and all([type(size) is int and 0 <= size <= MAX_VALUES for size in shape])
-        and prod(shape) <= MAX_VALUES  # type: ignore[operator]
+        and prod(shape) <= MAX_VALUES
     )
 
 
 def elements(tensor: Tensor) -> Any:
     """Return the elements of a small tensor, known or not, as a NumPy array of objects."""
-    array = np.empty(prod(tensor.shape or ()), object)  # type: ignore[arg-type]
+    shape: Any = tensor.shape
+    array: Any = np.empty(prod(shape), np.object_)
     if tensor.values is not None:
         array[:] = tensor.values
-    return array.reshape(tensor.shape)  # type: ignore[arg-type]
+    return array.reshape(shape)
 
 
 def moved(shape: Iterable[Int], move: Callable[..., Any], *sources: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import reduce
+from functools import partial, reduce
 
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.constants import INT32, INT64, INTEGER_RANGES
@@ -11,6 +11,7 @@ from stridecut.models.onnx.records import Tensor
 from stridecut.models.onnx.rules.call import Call, Unreadable, rule
 from stridecut.models.onnx.rules.elementwise import broadcast
 from stridecut.models.onnx.rules.integers import INTEGER_OPS, fitted
+from stridecut.symbolic import quotient
 
 
 @rule("MatMul MatMulInteger QLinearMatMul")
@@ -58,6 +59,27 @@ def _einsum(call: Call) -> Tensor:
     return Tensor(call[0].dtype, tuple([size for part in parts for size in part]))
 
 
+@rule("Attention")
+def _attention(call: Call) -> list[Tensor]:
+    def by_heads(position: int, attribute: str) -> Shape:
+        if len(shape := call.shape(position)) == 4:
+            return shape
+        (batch, length, width), heads = shape, call.number(attribute)
+        return batch, heads, length, quotient(call.known.facts, width, heads)
+
+    batch, heads, length, _ = by_heads(0, "q_num_heads")
+    keys, values = by_heads(1, "kv_num_heads"), by_heads(2, "kv_num_heads")
+    total = keys[2] + (call.shape(4)[2] if call.has(4) else 0)
+    flat = len(call.shape()) == 3
+    result = (batch, length, heads * values[3]) if flat else (batch, heads, length, values[3])
+    return [
+        Tensor(call[0].dtype, result),
+        Tensor(call[1].dtype, (batch, keys[1], total, keys[3])),
+        Tensor(call[2].dtype, (batch, keys[1], total, values[3])),
+        Tensor(call[0].dtype, (batch, heads, length, total)),
+    ]
+
+
 def _reduced(call: Call, axes: list[int]) -> Shape:
     kept = call.number("keepdims", 1)
     return tuple(
@@ -74,11 +96,11 @@ def _reduce(call: Call) -> Tensor:
     data, rank = call[0], len(call.shape())
     axes = call.axes(1, rank) or ([] if call.number("noop_with_empty_axes") else [*range(rank)])
     shape, fold = _reduced(call, axes), _FOLDS.get(call.node.op_type)
-    if fold and data.values and data.dtype in INTEGER_RANGES and set(shape) <= {1}:
-        if not any([value is None for value in data.values]):
-            total = reduce(lambda a, b: INTEGER_OPS[fold](call, a, b), data.values)
-            if fitted(call, total, data.dtype) == total:  # on overflow, runtimes differ
-                return Tensor(data.dtype, shape, (total,))
+    values = data.values if data.dtype in INTEGER_RANGES and set(shape) <= {1} else None
+    if fold and values and None not in values:
+        total = reduce(partial(INTEGER_OPS[fold], call), values)
+        if fitted(call, total, data.dtype) == total:  # on overflow, runtimes differ
+            return Tensor(data.dtype, shape, (total,))
     return Tensor(data.dtype, shape)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import repeat
 from typing import TypeAlias
 
 import onnx
@@ -16,28 +17,31 @@ Sizes: TypeAlias = "tuple[int | str | None, ...] | None"
 Described: TypeAlias = "tuple[int, Sizes, tuple[float, ...] | None]"
 
 _MAX_CACHED_ATTRIBUTES = 4_096  # bytes
+_PROBE = 5_040  # a size that most divisors go into
 
 
 def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tensor]:
     """Return the outputs as ONNX infers them: nothing for an op that it does not know."""
     names: dict[Int, str] = {}
 
+    def name_of(size: Int) -> int | str:
+        return size if isinstance(size, int) else names.setdefault(size, f"d{len(names)}")
+
     def describe(tensor: Tensor) -> Described:
-        sizes = tensor.shape and tuple(
-            [
-                n if isinstance(n, int) else names.setdefault(n, f"d{len(names)}")
-                for n in tensor.shape
-            ]
-        )
+        sizes = None if tensor.shape is None else tuple(map(name_of, tensor.shape))
         constant = all([isinstance(value, int | float) for value in tensor.values or ()])
-        return tensor.dtype, sizes, tensor.values if constant else None  # type: ignore[return-value]
+        return tensor.dtype, sizes, tensor.values if constant else None
 
     inputs = tuple([tensor and describe(tensor) for tensor in call.inputs])
     attributes = tuple([(name, a.SerializeToString()) for name, a in call.attributes.items()])
     small = sum([len(content) for _, content in attributes]) <= _MAX_CACHED_ATTRIBUTES
-    outputs = (_infer if small else _infer.__wrapped__)(
-        call.node.op_type, domain, version, attributes, inputs, len(call.node.output)
-    )
+    ask = partial(
+        _infer if small else _infer.__wrapped__,
+        call.node.op_type, domain, version, attributes, len(call.node.output),
+    )  # fmt: skip
+    outputs = ask(inputs)
+    if names and trust_sizes:
+        outputs = list(map(_confirmed, outputs, ask(tuple(map(_probed, inputs))) or repeat(None)))
     sizes = {name: size for size, name in names.items()}
 
     def read(size: int | str | None) -> Int:
@@ -48,14 +52,36 @@ def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tens
     return [Tensor(dtype, shape and tuple(map(read, shape))) for dtype, shape in outputs]  # type: ignore[arg-type]
 
 
+def _probed(described: Described | None) -> Described | None:
+    if described is None or described[1] is None:
+        return described
+    dtype, sizes, values = described
+    return dtype, tuple([_PROBE if isinstance(size, str) else size for size in sizes or ()]), values
+
+
+def _confirmed(named: tuple[int, Sizes], probed: tuple[int, Sizes] | None) -> tuple[int, Sizes]:
+    """Keep the sizes that a trial with numbers bears out: some ops' inference reads a name as 0."""
+    dtype, sizes = named
+    if sizes is None:
+        return named
+    if probed is None or probed[1] is None:
+        return dtype, tuple([size if isinstance(size, str) else None for size in sizes])
+    if len(probed[1]) != len(sizes):
+        return dtype, None
+    pairs = zip(sizes, probed[1], strict=True)
+    return dtype, tuple(
+        [a if (_PROBE if isinstance(a, str) else a) == b else None for a, b in pairs]
+    )
+
+
 @lru_cache(maxsize=4_096)
 def _infer(
     op: str,
     domain: str,
     version: int,
     attributes: tuple[tuple[str, bytes], ...],
-    inputs: tuple[Described | None, ...],
     count: int,
+    inputs: tuple[Described | None, ...],
 ) -> list[tuple[int, Sizes]]:
     given = {f"in{position}": described for position, described in enumerate(inputs) if described}
     if not all([dtype for dtype, _, _ in given.values()]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from operator import and_, or_
 from typing import Any
 
@@ -26,7 +26,7 @@ from stridecut.symbolic import (
 
 # Sizes have no bound but their type's, so no sum of them can be proved to fit. A value that
 # fits at these sizes is presumed to; one that overflows sooner is not followed.
-_ORDINARY = {INT32: Facts(2**24), INT64: Facts(2**10)}
+_ORDINARY: dict[int, Facts] = {INT32: Facts(2**24), INT64: Facts(2**10)}
 
 
 def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
@@ -34,18 +34,17 @@ def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
     if value is None:
         return None
     low, high = INTEGER_RANGES[dtype]
-    if isinstance(value, int):
-        return (value - low) % (high - low + 1) + low
     smallest, largest = call.known.facts.bounds(value)
     if low <= smallest and largest <= high:
         return value
-    if dtype not in _ORDINARY:
-        return (value - low) % (high - low + 1) + low
+    if isinstance(value, int) or dtype not in _ORDINARY:
+        wrapped: Int = (value - low) % (high - low + 1) + low
+        return wrapped
     smallest, largest = _ORDINARY[dtype].bounds(value)
     if smallest < low or largest > high:
         return None
     if dtype == INT32:
-        call.presume(value <= high, f"{value} passes through int32")
+        call.presume((value >= low) & (value <= high), f"{value} passes through int32")
     return value
 
 
@@ -104,7 +103,8 @@ def _power(call: Call, base: Int, exponent: Int) -> Int | None:
         return None  # onnxruntime multiplies for 2 and 3, and takes the rest through a double
     if exponent == 1 and isinstance(base, int) and abs(base) > 2**53:
         return None
-    return reduce(lambda a, b: _multiply(call, a, b), [base] * exponent, 1)
+    factors: list[Int] = [1, *[base] * exponent]
+    return reduce(partial(_multiply, call), factors)
 
 
 INTEGER_OPS: dict[str, Callable[..., Any]] = {

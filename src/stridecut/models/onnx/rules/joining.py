@@ -10,7 +10,7 @@ import numpy as np
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.records import Tensor
 from stridecut.models.onnx.rules.call import Call, Unreadable, moved, rule
-from stridecut.symbolic import Int, all_of, choose, eq, negate, quotient
+from stridecut.symbolic import Int, all_of, eq, negate, quotient
 from stridecut.symbolic.expr import combine
 
 _MAX_DISTINCT = 8
@@ -43,7 +43,7 @@ def _common(call: Call, shapes: Sequence[Shape], axis: int) -> Int:
     result = sizes[0]
     if not known.facts.proves(negate(empties[0]) | all_of(empties[1:])):
         for shape, empty in zip(shapes[::-1], empties[::-1], strict=True):
-            result = choose(known.facts, empty, result, shape[axis])
+            result = known.choose(empty, result, shape[axis])
     return result
 
 
@@ -78,7 +78,7 @@ def pieces(call: Call, lengths: Sequence[Int | None]) -> list[Tensor]:
         return [Tensor(call[0].dtype, part) for part in shapes]
     ends = list(accumulate(sizes))
     return [
-        moved(part, lambda x, i=i: np.split(x, ends, axis)[i], call[0])  # type: ignore[misc,arg-type]
+        moved(part, lambda x, i=i: np.split(x, ends, axis)[i], call[0])  # type: ignore[arg-type]
         for i, part in enumerate(shapes)
     ]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from stridecut.models.onnx.constants import INT64, INTEGER_RANGES
 from stridecut.models.onnx.records import Tensor
-from stridecut.models.onnx.rules.call import Call, Unreadable, moved, rule, wrapped
+from stridecut.models.onnx.rules.call import Call, Unreadable, elements, moved, rule, wrapped
 from stridecut.models.onnx.rules.elementwise import broadcast
 from stridecut.models.onnx.rules.reshape import reshaped
 from stridecut.symbolic import Int, eq, quotient
@@ -74,8 +74,9 @@ def _pad(call: Call) -> Tensor:
     if len(set(axes)) < len(axes):
         raise Unreadable
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        unknown = before is None or after is None
-        padded = None if unknown else call.known.shortest(shape[axis] + before + after)  # type: ignore[operator]
+        padded = None
+        if before is not None and after is not None:
+            padded = call.known.shortest(shape[axis] + before + after)
         shape[axis] = call.sized(padded, f"the padded size of axis {axis}")
     return Tensor(call[0].dtype, tuple(shape))
 
@@ -93,8 +94,7 @@ def _gather(call: Call) -> Tensor:
     call.require(size >= needed, "the indices need {} elements on an axis of {}", needed, size)
     if not isinstance(size, int) or size < needed:
         return Tensor(data.dtype, result)
-    taken = np.reshape(positions, call.shape(1))  # type: ignore[arg-type]
-    return moved(result, lambda x: x.take(taken, axis), data)
+    return moved(result, lambda x: x.take(elements(indices).astype(int), axis), data)
 
 
 @rule("GatherElements")

@@ -13,7 +13,6 @@ from stridecut.symbolic import (
     Facts,
     Int,
     any_of,
-    choose,
     eq,
     exact_quotient,
     greatest,
@@ -96,7 +95,7 @@ def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list
     top, bottom = (
         [f for size in side for f in call.known.factors(size)] for side in (above, below)
     )
-    shared = []
+    shared: list[Int] = []
     for factor in list(bottom):
         if not isinstance(factor, int) and factor in top:
             top.remove(factor)
@@ -104,7 +103,7 @@ def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list
             shared.append(factor)
     constants = [prod([f for f in side if isinstance(f, int)]) for side in (top, bottom)]
     common = gcd(*constants) if all(constants) else 1
-    rests = [
+    rests: list[list[Int]] = [
         [constant // common, *[f for f in side if not isinstance(f, int)]]
         for constant, side in zip(constants, (top, bottom), strict=True)
     ]
@@ -152,7 +151,7 @@ def _inferred(call: Call, shape: Shape, others: Sequence[Int], written: Int | No
     # With a 0 beside the -1, onnxruntime divides the products of the sizes that are not 0.
     above, below = ([_or_one(call, side_size) for side_size in side] for side in (shape, others))
     top, bottom, _ = _cancel(call, above, below)
-    return choose(known.facts, empty, quotient(known.facts, prod(top), prod(bottom)), size)
+    return known.choose(empty, quotient(known.facts, prod(top), prod(bottom)), size)
 
 
 def _or_one(call: Call, size: Int) -> Int:

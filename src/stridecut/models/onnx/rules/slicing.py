@@ -39,7 +39,7 @@ def _as_onnxruntime_runs_it(op: Slice) -> Slice:
     for position, step in enumerate(items(op.steps, len(ends))):
         if ends[position] in (INT32_MAX, INT64_MAX) and not (isinstance(step, int) and step > 0):
             ends[position] = INT64_MIN if isinstance(step, int) else UNKNOWN
-    return op if ends == list(op.ends) else replace(op, ends=ends)  # type: ignore[type-var]
+    return op if ends == list(op.ends) else replace(op, ends=ends)
 
 
 def _output(call: Call, op: Slice, shape: Shape) -> Tensor:
@@ -56,7 +56,7 @@ def _output(call: Call, op: Slice, shape: Shape) -> Tensor:
             if UNKNOWN in row:
                 sizes[row[2]] = call.fresh()
         known = [row for row in rows if UNKNOWN not in row]
-        op = Slice(*[[row[column] for row in known] for column in range(4)])  # type: ignore[arg-type]
+        op = Slice(*[[row[column] for row in known] for column in range(4)])
     scope = Scope(call.known.facts)
     index = op.read(tuple(sizes), scope)
     result = output_shape(index, tuple(sizes), scope)

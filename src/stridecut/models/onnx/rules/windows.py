@@ -31,7 +31,7 @@ def _windows(call: Call, kernel: Sequence[Int]) -> Iterator[_Window]:
     for size, length, dilation, *rest in zip(*columns, strict=True):
         stride, before, after = rest
         extent = (length - 1) * dilation + 1
-        yield _Window(size, extent, stride, before, after, padding.startswith("SAME"))  # type: ignore[arg-type]
+        yield _Window(size, extent, stride, before, after, padding.startswith("SAME"))
 
 
 def _convolved(call: Call, window: _Window) -> Int:
