@@ -9,7 +9,12 @@ import pytest
 
 import stridecut as sc
 from stridecut.api.convert import targets, to_code
-from stridecut.symbolic import Symbol
+from stridecut.core.index import from_python
+from stridecut.core.scope import Scope
+from stridecut.dialects.common import registry
+from stridecut.dialects.common.known import lower_known
+from stridecut.dialects.common.lowering import lower
+from stridecut.symbolic import Facts, Symbol
 from tests.dialects import generate
 from tests.dialects.support import run
 
@@ -52,6 +57,20 @@ def test_a_known_shape_takes_one_slice(target):
         slices = [op for op in chain if op.name not in HELPERS]
         assert all(op.name.startswith(target) for op in slices)
         assert len(slices) <= 1 or len({op.dim for op in slices}) == len(slices)
+
+
+@pytest.mark.parametrize("target", targets())
+def test_the_short_and_the_general_lowering_agree(target):
+    rng, writers = random.Random(target), registry.target(target).writers
+    for _ in range(200):
+        sizes = generate.shape(rng, rng.randint(1, 4))
+        index = generate.index(rng, len(sizes))
+        if (short := lower_known(from_python(index), sizes, writers)) is not None:
+            scope = Scope(Facts())
+            general = lower(from_python(index), sizes, writers, scope, scope.facts).ops
+            check(sc.chain(*general), [index], sizes)
+            assert run(sc.chain(*short), sizes) == run(sc.chain(*general), sizes)
+            assert all(op == sc.op(op.name, **op.attrs) for op in short + general)
 
 
 @pytest.mark.parametrize("target", targets())
@@ -119,6 +138,17 @@ def test_int32_limits_are_ordinary_numbers_on_int64_targets(target, spec):
     chain = sc.convert(spec, target, ("n",))
     assert sc.equivalent(spec, chain, ("n",)).holds is not False
     assert sc.infer_shape(chain, (2**33,)) == sc.infer_shape(spec, (2**33,))
+
+
+@pytest.mark.parametrize("target", ["numpy", "tf", "tflite", "openvino", "onnx"])
+@pytest.mark.parametrize("spec", ["[..., 1:, :]", "[:, ..., 0, :, :]", "[..., None, :]"])
+def test_whole_axes_after_an_ellipsis_keep_their_place(target, spec):
+    assert run(sc.convert(spec, target), (2, 3, 4, 5)) == run(spec, (2, 3, 4, 5))
+
+
+def test_assume_inbound_is_not_relied_on():
+    op = sc.op("relax.strided_slice", axes=[0], begin=[1], end=[5], assume_inbound=True)
+    assert run(sc.bind(sc.convert(op, "stablehlo", ("n",)), n=3), (3,)) == run(op, (3,))
 
 
 def test_unknown_bounds_pass_through_or_are_refused():

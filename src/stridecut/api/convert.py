@@ -19,6 +19,7 @@ from stridecut.core.scope import (
 )
 from stridecut.core.selection import output_shape
 from stridecut.dialects.common import registry
+from stridecut.dialects.common.known import lower_known
 from stridecut.dialects.common.lowering import lower
 from stridecut.dialects.common.op import Op
 from stridecut.dialects.common.spelling import EFFORT, holds, sized
@@ -67,18 +68,22 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
     >>> convert("[1:3]", "tf", (4, 5))
     chain(tf.Slice(begin=[1, 0], size=[2, -1]))
     """
-    target, ops = _target(to), ops_of(spec)
-    limit = target.writers[0].op.size_limit
+    target, ops = _target(to), tuple([op.unassuming() for op in ops_of(spec)])
     scope = open_scope(ops, assume)
     sizes = None if shape is None else scope.shape(shape)
+    if len(ops) > 1:
+        ops = _fused(ops, sizes, scope.fork(), assume)
+    if sizes is not None and len(ops) == 1:
+        quick = _convert_known(ops[0], sizes, target, scope)
+        if quick is not None:
+            return Chain(quick)
+    limit = target.writers[0].op.size_limit
     if limit < scope.facts.limit:
         if any([type(size) is int and size > limit for size in sizes or ()]):
             raise NotExpressibleError(f"{to} takes sizes up to {limit}, but the shape is {sizes}")
         scope = open_scope(ops, assume, limit)
         sizes = None if sizes is None else scope.shape(_unnamed(sizes))
     conversion = _Conversion(target, scope)
-    if len(ops) > 1:
-        ops = _fused(ops, sizes, scope, assume)
     try:
         for op in ops:
             sizes = conversion.add(op, sizes)
@@ -118,6 +123,19 @@ def to_code(chain: Spec, to: str, shape: ShapeLike = None) -> str:
             raise SliceError("code needs a name for each value known only at run time ('?')")
         op.validate()
     return render(ops, source, None if shape is None else Scope(Facts()).shape(shape))
+
+
+def _convert_known(op: Op, shape: Shape, target: Target, scope: Scope) -> list[Op] | None:
+    if type(op) is BasicIndex:
+        return lower_known(op.index, shape, target.writers)
+    if not all([type(size) is int for size in shape]):
+        return None
+    scope = scope.fork()
+    try:
+        index = read(op, shape, scope)
+    except Indeterminate:
+        return None
+    return lower_known(index, shape, target.writers)
 
 
 def _unnamed(sizes: Shape) -> tuple[int | Expr | None, ...]:

@@ -292,12 +292,12 @@ def _innermost_first(plan: Plan) -> Plan:
 
 def _write(plan: Plan) -> list[Op]:
     starts, ends, _ = zip(*[c.closed(INT32_MAX) for c in _innermost_first(plan).cuts], strict=True)
-    return [Slice(starts, ends)]
+    return [Slice.trusted(starts, ends)]
 
 
 def _write_strided(plan: Plan) -> list[Op]:
     starts, ends, strides, masks = SparseSlice.spell(_innermost_first(plan))
-    return [StridedSlice(starts, ends, strides, masks.begin_mask, masks.end_mask)]
+    return [StridedSlice.trusted(starts, ends, strides, masks.begin_mask, masks.end_mask)]
 
 
 _HEADER = """\

@@ -208,8 +208,10 @@ def _write(plan: Plan) -> list[Op]:
         step = None if cut.step == 1 else cut.step
         values = (None, None, None, cut.start) if cut.pick else (cut.start, cut.stop, step, None)
         items.append((cut.axis, *[value is not None for value in values]))
-        slice_items.append([a if v is None else v for v, a in zip(values, _ABSENT, strict=True)])
-    return [Subtensor(items, slice_items)]
+        slice_items.append(
+            tuple([a if v is None else v for v, a in zip(values, _ABSENT, strict=True)])
+        )
+    return [Subtensor.trusted(items, slice_items)]
 
 
 _HEADER = """\

@@ -58,12 +58,12 @@ class Slice(RankedSlice, name="onnx.Slice"):
 
 def _write(plan: Plan) -> list[Op]:
     axes, starts, ends, steps = plan.columns(INT64_MAX)
-    return [Slice(starts, ends, axes, steps)]
+    return [Slice.trusted(starts, ends, axes, steps)]
 
 
 def _write_without_steps(plan: Plan) -> list[Op]:
     axes, starts, ends, _ = plan.columns(INT64_MAX)
-    return [Slice(starts, ends, axes)]
+    return [Slice.trusted(starts, ends, axes)]
 
 
 _HEADER = '''\

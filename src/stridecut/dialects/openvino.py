@@ -154,13 +154,14 @@ class StridedSlice(SparseSlice, name="openvino.StridedSlice"):
 
 def _write(plan: Plan) -> list[Op]:
     axes, starts, stops, steps = plan.columns(INT64_MAX)
-    return [Slice(starts, stops, steps, axes)]
+    return [Slice.trusted(starts, stops, steps, axes)]
 
 
 def _write_strided(plan: Plan) -> list[Op]:
     begin, end, strides, masks = StridedSlice.spell(plan)
-    bits = [[mask >> i & 1 for i in range(len(begin))] for mask in masks]
-    return [StridedSlice(begin, end, strides, *bits)]
+    zeros = (0,) * len(begin)
+    bits = [[mask >> i & 1 for i in range(len(begin))] if mask else zeros for mask in masks]
+    return [StridedSlice.trusted(begin, end, strides, *bits)]
 
 
 TARGET = Target(

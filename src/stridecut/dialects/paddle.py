@@ -154,7 +154,7 @@ def _wrapped_length(size: Int, bounds: Any, scope: Scope) -> Int:
 
 def _write(plan: Plan) -> list[Op]:
     axes, starts, ends, _ = plan.columns(INT64_MAX)
-    return [Slice(axes, starts, ends, [cut.axis for cut in plan.cuts if cut.pick])]
+    return [Slice.trusted(axes, starts, ends, [cut.axis for cut in plan.cuts if cut.pick])]
 
 
 TARGET = Target(
@@ -162,7 +162,7 @@ TARGET = Target(
         Writer(Slice, _write, steps="unit", picks="checked", open_rank="front", max_rank=MAX_RANK),
         Writer(
             StridedSlice,
-            lambda plan: [StridedSlice(*plan.columns(INT64_MAX))],
+            lambda plan: [StridedSlice.trusted(*plan.columns(INT64_MAX))],
             open_rank="front",
             max_rank=MAX_RANK,
         ),

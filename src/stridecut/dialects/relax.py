@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import prod
+from typing import Self
 
 from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Entry, Index, Range, Reach
@@ -68,6 +70,9 @@ class StridedSlice(ListedSlice, name="relax.strided_slice"):
             )  # fmt: skip
             index[axis] = Range(begin, end, stride)
         return tuple(index)
+
+    def unassuming(self) -> Self:
+        return replace(self, assume_inbound=False) if self.assume_inbound else self
 
     def hazards(self, shape: Shape, scope: Scope) -> Iterator[Hazard]:
         for axis, begin, end, stride in self.entries(shape, scope) if self.assume_inbound else ():
@@ -152,7 +157,7 @@ TARGET = Target(
     (
         Writer(
             StridedSlice,
-            lambda plan: [StridedSlice(*plan.columns(INT64_MAX))],
+            lambda plan: [StridedSlice.trusted(*plan.columns(INT64_MAX))],
             open_rank="both ends",
             max_step=2**48,  # the compiler's constant folding overflows on vast strides
         ),

@@ -56,7 +56,7 @@ class Slice(Op, name="stablehlo.slice"):
 def _write(plan: Plan) -> list[Op]:
     cuts = plan.cuts
     limits = [cut.size if cut.stop is None else cut.stop for cut in cuts]
-    return [Slice([cut.start or 0 for cut in cuts], limits, [cut.step for cut in cuts])]
+    return [Slice.trusted([cut.start or 0 for cut in cuts], limits, [cut.step for cut in cuts])]
 
 
 TARGET = Target(

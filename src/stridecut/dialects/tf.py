@@ -128,7 +128,7 @@ class Slice(BoxSlice, name="tf.Slice"):
 
 def _write_strided(plan: Plan) -> list[Op]:
     begin, end, strides, masks = StridedSlice.spell(plan.trimmed() if ... in plan.entries else plan)
-    return [StridedSlice(begin, end, strides, *masks)]
+    return [StridedSlice.trusted(begin, end, strides, *masks)]
 
 
 TARGET = Target(

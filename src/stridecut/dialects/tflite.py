@@ -256,7 +256,7 @@ def _write_strided(plan: Plan) -> list[Op]:
     entries = (plan.trimmed() if ... in plan.entries else plan).entries
     safe = [_avoid_stop_zero(entry) if isinstance(entry, Cut) else entry for entry in entries]
     begin, end, strides, masks = StridedSlice.spell(Plan(safe))
-    return [StridedSlice(begin, end, strides, *masks)]
+    return [StridedSlice.trusted(begin, end, strides, *masks)]
 
 
 _HEADER = '''\

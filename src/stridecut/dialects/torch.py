@@ -103,10 +103,10 @@ class Select(_OneAxis, name="torch.select"):
 
 def _write(plan: Plan) -> list[Op]:
     cuts = plan.changed
-    ops: list[Op] = [Slice(cut.axis, *cut[2:5]) for cut in cuts if not cut.pick]
+    ops: list[Op] = [Slice.trusted(cut.axis, *cut[2:5]) for cut in cuts if not cut.pick]
     # The picks furthest from their own end go first, so that no removal renumbers another.
     picks = sorted([cut for cut in cuts if cut.pick], key=lambda cut: -abs(cut.axis))
-    return ops + [Select(cut.axis, cut.start or 0) for cut in picks]
+    return ops + [Select.trusted(cut.axis, cut.start or 0) for cut in picks]
 
 
 TARGET = Target(

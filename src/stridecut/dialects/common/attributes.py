@@ -23,6 +23,8 @@ Reader = Callable[[Any, str], Any]
 
 
 def read_int(value: object, role: str) -> int:
+    if type(value) is int and value.bit_length() <= 64:
+        return value
     number = as_bound(value, role)
     if not isinstance(number, int):
         raise InvalidSliceError(f"{role} must be an integer, not {quoted(value)}")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Index, Range, expand
 from stridecut.core.scope import Scope, Shape
+from stridecut.dialects.common.helpers import reshapes
+from stridecut.dialects.common.known import SMALL, tightened
 from stridecut.dialects.common.op import Op
 from stridecut.dialects.common.spelling import (
     Speller,
@@ -16,7 +18,6 @@ from stridecut.dialects.common.spelling import (
     holds,
     mirrored,
     pick_range,
-    tightened,
 )
 from stridecut.dialects.common.writing import Cut, Plan, Writer
 from stridecut.dialects.numpy import Flip, Squeeze, Unsqueeze
@@ -24,8 +25,6 @@ from stridecut.errors import NotExpressibleError
 from stridecut.symbolic import Bool, Expr, Facts, Int, eq
 
 Wish: TypeAlias = "Cut | EllipsisType | None"
-
-_SMALL = 2**29  # below this size, no framework overflows on bounds that are inside the axis
 
 
 class Lowered(NamedTuple):
@@ -53,35 +52,25 @@ def lower(
     range must still be refused. Axis `gap` stands for any number of untouched axes.
     """
     wishes = _wishes(index, shape, scope, gap)
-    cuts = Plan(wishes).cuts
-    settled = gap is None and all(map(_is_settled, cuts))
-    if settled and len(writers) > 1:
-        needs = any([c.step != 1 for c in cuts]), any([c.pick for c in cuts]), None in wishes
-        writers = [min(writers, key=lambda writer: _shortfall(writer, *needs))]
     attempts: list[Lowered] = []
     for position, writer in enumerate(writers, 1):
         try:
-            attempt = _Attempt(writer, wishes, scope, before).run(shape, gap, settled)
+            attempt = _Attempt(writer, wishes, scope, before).run(shape, gap)
         except NotExpressibleError:
             if position == len(writers) and not attempts:
                 raise
             continue
-        if settled or attempt.cost() <= (False, 0, 1):
+        if attempt.cost() <= (False, 0, 1):
             return attempt
         attempts.append(attempt)
     return min(attempts, key=Lowered.cost)
-
-
-def _shortfall(writer: Writer, steps: bool, picks: bool, new_axes: bool) -> tuple[bool, int]:
-    helpers = (picks and writer.picks == "never") + (new_axes and writer.new_axes == "never")
-    return steps and writer.steps == "unit", helpers
 
 
 def _is_settled(cut: Cut) -> bool:
     """Whether a cut is small integers inside its axis, which every op takes as they are."""
     return (
         type(cut.size) is int
-        and cut.size < _SMALL
+        and cut.size < SMALL
         and type(cut.step) is int
         and (cut.start is None or type(cut.start) is int)
         and (cut.stop is None or type(cut.stop) is int)
@@ -106,7 +95,7 @@ def _wishes(index: Index, shape: Shape, scope: Scope, gap: int | None) -> list[W
             if isinstance(size, int) and not (
                 isinstance(start, Expr) or isinstance(stop, Expr) or isinstance(step, Expr)
             ):
-                wishes.append(tightened(axis, size, start, stop, step or 1))
+                wishes.append(tightened(axis, size, range(size)[start:stop:step]))
             else:
                 wishes.append(Cut(axis, size, start, stop, step or 1))
         else:
@@ -123,10 +112,9 @@ class _Attempt:
         self.writer, self.wishes, self.before = writer, wishes, before
         self.speller = Speller(writer, scope)
 
-    def run(self, shape: Shape, gap: int | None, settled: bool) -> Lowered:
+    def run(self, shape: Shape, gap: int | None) -> Lowered:
         writer, speller = self.writer, self.speller
-        if not settled:
-            self.wishes = [self._plain(wish) for wish in self.wishes]
+        self.wishes = [self._plain(wish) for wish in self.wishes]
         cuts = Plan(self.wishes).cuts
         slices = any([not c.whole and not (c.pick and c.size == 1) for c in cuts])
         if slices and not writer.empty:
@@ -139,10 +127,9 @@ class _Attempt:
         ops: list[Op] = [Flip(flipped)] if flipped else []
         for plan in plans:
             ops += writer.write(plan)
-        ops += self._reshapes(plans[-1] if plans else Plan(()), vanished)
-        if not settled:
-            for condition in speller.unmet(ops, shape):
-                speller.need(condition, "cannot take this slice at these sizes; give a known shape")
+        ops += reshapes(self.wishes, plans[-1] if plans else Plan(()), vanished)
+        for condition in speller.unmet(ops, shape):
+            speller.need(condition, "cannot take this slice at these sizes; give a known shape")
         if padded and gap is not None:
             front = self.wishes[: self.wishes.index(...)]
             kept = sum(not (type(wish) is Cut and wish.pick) for wish in front)
@@ -187,8 +174,9 @@ class _Attempt:
             pick = False
         if _is_settled(cut) and (writer.steps != "unit" or cut.step in (1, -1)):
             flip = writer.flips and not cut.forward
-            if flip:
-                cut = tightened(cut.axis, cut.size, *mirrored(cut[2:5]))  # type: ignore[arg-type]
+            if flip and isinstance(size := cut.size, int):
+                bounds: Any = mirrored(cut[2:5])
+                cut = tightened(cut.axis, size, range(size)[slice(*bounds)])
             if cut.forward or writer.steps == "any":
                 return Spelling(flip, () if cut.whole else [cut])
         return self.speller.spell(cut.axis, cut.size, cut[2:5], pick)
@@ -229,36 +217,7 @@ class _Attempt:
             raise refuse("needs the rank here; give a shape, with None for unknown sizes")
         return from_back and writer.open_rank == "nonempty gap"
 
-    def _reshapes(self, last: Plan, vanished: int) -> list[Op]:
-        """Return the helpers that remove and add the axes that the last slice did not."""
-        done = {cut.axis for cut in last.cuts if cut.pick}
-        inserted = None in last.entries
-        left: list[bool | EllipsisType] = []  # for each axis after the slices, whether it goes
-        final: list[bool | EllipsisType] = []  # for each axis of the result, whether it comes
-        for wish in self.wishes:
-            if wish is None:
-                left += [False] * inserted
-                final.append(not inserted)
-            elif wish is ...:
-                left.append(...)
-                final.append(...)
-            elif wish.axis not in done:
-                gone = 0 <= wish.axis < vanished
-                left += [wish.pick] * (not gone)
-                final += [gone] * (not wish.pick)
-        return [
-            kind(_marked(marks))
-            for kind, marks in ((Squeeze, left), (Unsqueeze, final))
-            if True in marks
-        ]
-
 
 def _in_range(pick: Cut) -> Bool:
     position = pick.start or 0
     return (position < pick.size) & (position >= -pick.size)
-
-
-def _marked(marks: list[bool | EllipsisType]) -> list[int]:
-    """Return the marked axes, counted from the back once past the gap."""
-    gap = marks.index(...) if ... in marks else len(marks)
-    return [i if i < gap else i - len(marks) for i, mark in enumerate(marks) if mark is True]

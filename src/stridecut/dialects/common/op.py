@@ -49,6 +49,15 @@ class Op:
             if not (optional and values[key] is None):
                 values[key] = read(values[key], role)
 
+    @classmethod
+    def trusted(cls, *values: object) -> Self:
+        """Build an op from values that a writer worked out, without checking their types."""
+        op = object.__new__(cls)
+        attributes = op.__dict__
+        for entry, value in zip(_schema(cls.name), values, strict=False):
+            attributes[entry[0]] = tuple(value) if type(value) is list else value
+        return op
+
     @property
     def _values(self) -> dict[str, Any]:
         return {entry[0]: getattr(self, entry[0]) for entry in _schema(self.name)}
@@ -121,6 +130,10 @@ class Op:
         Raises `Indeterminate` if its meaning depends on the rank in some other way.
         """
         raise NotImplementedError
+
+    def unassuming(self) -> Self:
+        """Return the op without any promise about sizes that its runtime does not rely on."""
+        return self
 
     def entry_axes(self) -> Sequence[int]:
         """Return the input axis that each position in its lists applies to."""

@@ -157,4 +157,4 @@ class BoxSlice(Op):
     def write(cls, plan: Plan) -> list[Op]:
         cuts = plan.cuts
         sizes = [-1 if cut.stop is None else cut.stop - (cut.start or 0) for cut in cuts]
-        return [cls([cut.start or 0 for cut in cuts], sizes)]
+        return [cls.trusted([cut.start or 0 for cut in cuts], sizes)]

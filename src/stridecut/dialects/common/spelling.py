@@ -63,19 +63,6 @@ def mirrored(bounds: Bounded) -> Bounded:
     return None if start is None else ~start, None if stop is None else ~stop, -step
 
 
-def tightened(axis: int, size: int, start: int | None, stop: int | None, step: int) -> Cut:
-    """Return a range on a known size with bounds inside it, and no step it does not need."""
-    taken = range(size)[start:stop:step]
-    count = len(taken)
-    if count == size and (step > 0 or count < 2):
-        return Cut(axis, size)
-    if count < 2:
-        return Cut(axis, size, taken[0], taken[0] + 1) if count else Cut(axis, size, 0, 0)
-    if step > 0:
-        return Cut(axis, size, taken[0], taken[-1] + 1, step)
-    return Cut(axis, size, taken[0], taken[-1] - 1 if taken[-1] else None, step, False, False)
-
-
 class Speller:
     """One writer's attempt. What it cannot do without goes to `missing`, and is then assumed."""
 

@@ -52,20 +52,30 @@ class Plan(NamedTuple):
         return [entry for entry in self.entries if type(entry) is Cut and not entry.whole]
 
     def trimmed(self) -> Plan:
-        """Return the plan without the whole axes at its end."""
+        """Return the plan without the whole axes at its end, unless they place others."""
         entries = list(self.entries)
         while entries and (entries[-1] is ... or (entries[-1] and entries[-1].whole)):
             entries.pop()
-        return Plan(entries)
+        return self if ... in entries else Plan(entries)
 
     def columns(self, limit: int) -> tuple[list[int], list[Int], list[Int], list[Int]]:
         """Return the axes, starts, stops and steps of the changed cuts."""
-        rows = [(cut.axis, *cut.closed(limit)) for cut in self.changed]
-        axes, starts, stops, steps = map(list, zip(*rows, strict=True))
+        axes, starts, stops, steps = [], [], [], []
+        for cut in self.entries:
+            if type(cut) is Cut:
+                axis, _, start, stop, step, _, _ = cut
+                if start is None or stop is None:
+                    if cut.whole:
+                        continue
+                    start, stop, step = cut.closed(limit)
+                axes.append(axis)
+                starts.append(start)
+                stops.append(stop)
+                steps.append(step)
         return axes, starts, stops, steps
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Writer:
     """How to write one op, and what that op can do. It is never given a plan beyond that.
 
