@@ -18,6 +18,7 @@ from stridecut.errors import InvalidSliceError, LimitError, UndefinedSliceError
 from stridecut.symbolic import Assumptions, Int, symbols_of, weight_of
 
 _MAX_WEIGHT = 40
+_SYMBOLIC_FAILURES = 8  # searches over symbolic bounds are dear, so a long chain gets few
 _WINDOW = 4  # neighbours tried together, where a whole chain does not fuse
 
 
@@ -49,10 +50,15 @@ def simplify(spec: Spec, shape: ShapeLike = None, assume: Assumptions = ()) -> C
     if len(ops) == 1:
         return Chain(ops)
     kept: list[_Step] = []
+    patience = _SYMBOLIC_FAILURES
     for op in ops:
         kept.append(_Step(op, sizes, scope))
-        while shortened := _shorten(kept):
+        symbolic = any(free_symbols([step.op]) for step in kept[-_WINDOW:])
+        before = len(kept)
+        while (patience or not symbolic) and (shortened := _shorten(kept)):
             kept[shortened[0] :] = shortened[1]
+        if symbolic and patience and len(kept) == before:
+            patience -= 1
         scope = scope.fork()
         sizes = shape_after((op,), sizes, scope)
     return Chain([step.op for step in kept])
@@ -108,7 +114,7 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
 
 def _tractable(size: Int) -> bool:
     """Whether proofs about a size are worth trying. On one symbol they nearly always succeed."""
-    return weight_of(size) <= _MAX_WEIGHT * (10 if len(symbols_of(size)) == 1 else 1)
+    return weight_of(size) <= _MAX_WEIGHT * (4 if len(symbols_of(size)) == 1 else 1)
 
 
 def _joint_reach(ops: Sequence[Op]) -> Reach:

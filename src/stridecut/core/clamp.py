@@ -6,9 +6,10 @@ A backward range is a forward one on the mirrored axis, with bounds `~start:~sto
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from stridecut.symbolic import Facts, Int, Symbol, branch, choose, greatest, least, quotient
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Sum
+from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, Sum
 
 Forward = Callable[[Facts, "Int | None", "Int | None", Int], Int]
 
@@ -40,6 +41,12 @@ def _open_ends(facts: Facts, start: Int | None, stop: Int | None) -> tuple[Int, 
 
 def general_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, step: Int) -> Int:
     """The definition of `range_count`, with no shortcut."""
+    if type(size) is Select:
+        test, *arms = size.args
+        cases = [
+            partial(general_count, size=arm, start=start, stop=stop, step=step) for arm in arms
+        ]
+        return branch(facts, test, *cases)
 
     def forward(facts: Facts, start: Int | None, stop: Int | None, step: Int) -> Int:
         begin, end = _open_ends(facts, start, stop)

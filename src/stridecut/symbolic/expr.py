@@ -18,6 +18,7 @@ MAX_WEIGHT = 100_000
 MAX_HEIGHT = 100
 """The most levels in one expression, so that recursion over it is safe."""
 MAX_PRODUCT_TERMS = 2_000
+_MAX_SPREAD_WEIGHT = 8  # spreading repeats the rest of a sum in every argument
 
 Int: TypeAlias = "int | Expr"
 Terms: TypeAlias = "tuple[tuple[Expr, int], ...]"
@@ -404,11 +405,15 @@ def distribute(value: Int) -> tuple[Extreme, Iterable[Int]] | None:
     """Read `c * min(a, b) + k` as `min(c*a + k, c*b + k)`, or as a `max` if `c < 0`."""
     if isinstance(value, Min | Max):
         return type(value), value.args
-    if type(value) is Sum and len(value.terms) == 1:
-        atom, factor = value.terms[0]
-        if isinstance(atom, Min | Max):
-            kind = type(atom) if factor > 0 else opposite(type(atom))
-            return kind, [add(scale(arg, factor), value.constant) for arg in atom.args]
+    if type(value) is Sum:
+        cases = [term for term in value.terms if isinstance(term[0], (Min, Max))]
+        if len(cases) == 1 and value.weight - cases[0][0].weight <= _MAX_SPREAD_WEIGHT:
+            atom, factor = cases[0]
+            rest = join(
+                tuple([term for term in value.terms if term[0] is not atom]), value.constant
+            )
+            kind: Extreme = Min if (type(atom) is Min) == (factor > 0) else Max
+            return kind, [add(scale(arg, factor), rest) for arg in atom.args]
     return None
 
 
