@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from stridecut.api.explain import explain as explain_slice
 from stridecut.api.infer import PublicShape
+from stridecut.core.scope import mentions_placeholder
 from stridecut.dialects.common.attributes import to_json
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.faults import faults_of
 from stridecut.models.findings import counted, list_names
+from stridecut.models.plain_conditions import plainest
 from stridecut.models.reading import read_model
 from stridecut.models.sites import Use, format_shape, merged, output_shape
 from stridecut.symbolic import Assumptions
@@ -78,14 +80,18 @@ def explain(model: ModelLike, assume: Assumptions = ()) -> ModelExplanation:
     sites, _ = read_model(model, assume)
     grouped: dict[tuple[str, PublicShape, PublicShape, tuple[str, ...]], list[str]] = {}
     for use, names in sites.names.items():
-        remarks = [
-            f"{fault.kind}: {fault.message}"
-            for fault in faults_of(use)
-            if fault.kind != "invalid" or fault.when is True
-        ]
+        remarks = _remarks(use)
         key = python_of(use), use.shape, merged(output_shape(use), use.declared), tuple(remarks)
         grouped.setdefault(key, []).extend(names)
     return ModelExplanation(tuple([SliceGroup(*key, tuple(v)) for key, v in grouped.items()]))
+
+
+def _remarks(use: Use) -> Iterator[str]:
+    for kind, when, message, facts in faults_of(use):
+        if when is True:
+            yield f"{kind}: {message}"
+        elif not mentions_placeholder(when):
+            yield f"{kind} where {plainest(facts, when)}: {message}"
 
 
 def python_of(use: Use) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from stridecut.models.findings import Finding, Severity, format_sizes
 from stridecut.models.plain_conditions import LARGE, assumption_for, compact, never, plainest
 from stridecut.models.sites import Sites, Use
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, ne, negate, symbols_of
+
+_PLACEHOLDER = re.compile(r"\?\d+")
 
 
 class Fault(NamedTuple):
@@ -34,6 +37,11 @@ def least_rank(op: Op) -> int:
 
 def faults_of(use: Use) -> Iterator[Fault]:
     """Yield the faults that the facts do not rule out."""
+    for fault in _faults(use):
+        yield fault._replace(message=_PLACEHOLDER.sub("?", fault.message))
+
+
+def _faults(use: Use) -> Iterator[Fault]:
     op, scope = use.op, Scope(use.facts)
     if isinstance(op, str):
         yield Fault("invalid", True, op, use.facts)

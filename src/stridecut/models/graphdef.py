@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stridecut.api.infer import PublicShape
-from stridecut.core.index import MAX_RANK, UNKNOWN
+from stridecut.core.index import MAX_RANK, UNKNOWN, Bound
 from stridecut.errors import quoted
 from stridecut.models.files import ModelPath, damaged
 from stridecut.models.graphdef_schema import graph_class
@@ -25,6 +25,7 @@ _SHAPE_KEEPING = _FORWARDING | {
     "Abs", "BiasAdd", "Cast", "Elu", "Exp", "LeakyRelu", "Log", "MatrixBandPart", "Neg", "Relu",
     "Relu6", "ReverseV2", "Rsqrt", "Sigmoid", "Softmax", "Sqrt", "Square", "Tanh",
 }  # fmt: skip
+_FOLLOWED = _SHAPE_KEEPING | {"Pack", *_BOUNDS}
 _INDEX_TYPES = {3: ("<i4", "int_val"), 9: ("<i8", "int64_val")}  # DT_INT32 and DT_INT64
 _LAST_WITHOUT_SCALAR_PLACEHOLDERS = 21  # until this producer, no dimensions meant any shape
 
@@ -71,8 +72,8 @@ def _output_shapes(node: Any) -> list[HeldShape]:
 
 
 def _integers(tensor: Any) -> list[int] | None:
-    """Return the values of a short integer vector."""
-    sizes = [dim.size for dim in tensor.shape.dim]
+    """Return the values of an integer scalar or short vector."""
+    sizes = [dim.size for dim in tensor.shape.dim] or [1]
     if tensor.dtype not in _INDEX_TYPES or len(sizes) != 1 or not 0 <= sizes[0] <= MAX_RANK:
         return None
     length: int = sizes[0]
@@ -118,7 +119,7 @@ class _Body:
         self.follower, self.prefix, self.producer = follower, prefix, producer
         self.nodes = {node.name: node for node in nodes}
         self.shapes: dict[str, PublicShape] = dict(arguments)  # of each node's first output
-        self.values: dict[str, list[int] | None] = {}
+        self.values: dict[str, Sequence[Bound] | None] = {}
 
     def read(self) -> None:
         needs: dict[str, list[str]] = {}
@@ -130,7 +131,7 @@ class _Body:
                 if source not in self.nodes and source not in self.shapes:
                     raise _Damaged(f"node {quoted(name)} reads {quoted(source)}, which is missing")
             # Only what is followed needs an order, which leaves out the back edges of loops.
-            needs[name] = sources if node.op in _BOUNDS or node.op in _SHAPE_KEEPING else []
+            needs[name] = sources if node.op in _FOLLOWED else []
         for name in _in_order(needs):
             self.shapes[name] = self._visit(self.nodes[name])
 
@@ -148,9 +149,13 @@ class _Body:
             if shape == () and self.producer <= _LAST_WITHOUT_SCALAR_PLACEHOLDERS:
                 return None
             return self.follower.input_shape(node.name, shape)
+        if node.op == "Pack":  # how Python bounds are stacked when one of them is a tensor
+            parts = [self._values_of(text) or [UNKNOWN] for text in inputs]
+            if all(len(part) == 1 for part in parts):
+                self.values[node.name] = [part[0] for part in parts]
         if node.op in _SHAPE_KEEPING and inputs:
             if node.op in _FORWARDING:
-                self.values[node.name] = self.values.get(inputs[0].partition(":")[0])
+                self.values[node.name] = self._values_of(inputs[0])
             return merged(self._shape_of(inputs[0]), held)
         return held
 
@@ -164,8 +169,12 @@ class _Body:
             return self.shapes[name]
         return next((shape for i, shape in enumerate(held) if str(i) == place[-1]), None)
 
+    def _values_of(self, tensor: str) -> Sequence[Bound] | None:
+        """Return a tensor's elements, on the understanding that it holds bounds."""
+        return self.values.get(tensor.partition(":")[0])
+
     def _bounds(self, tensor: str) -> Any:
-        if (values := self.values.get(tensor.partition(":")[0])) is not None:
+        if (values := self._values_of(tensor)) is not None:
             return values
         shape = self._shape_of(tensor)
         length = shape[0] if shape and len(shape) == 1 else None

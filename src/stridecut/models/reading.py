@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
 from stridecut.models import graphdef, tflite
 from stridecut.models.files import format_of
 from stridecut.models.sites import Sites
-from stridecut.symbolic import INT32_MAX, Assumptions, read_assumptions
+from stridecut.symbolic import INT32_MAX, INT64_MAX, Assumptions, read_assumptions
 
 if TYPE_CHECKING:
     from stridecut.models.onnx.io import ModelLike
@@ -20,10 +21,15 @@ def read_model(model: ModelLike, assume: Assumptions) -> tuple[Sites, Analysis |
     """Return a model's slices, and for ONNX the analysis of all its tensors."""
     if isinstance(model, str | os.PathLike):
         kind = format_of(model)
-        if kind == "tflite":
-            return tflite.read_sites(model, read_assumptions(assume, INT32_MAX)), None
-        if kind == "graphdef":
-            return graphdef.read_sites(model, read_assumptions(assume)), None
+        if kind != "onnx":
+            reader, limit = (tflite, INT32_MAX) if kind == "tflite" else (graphdef, INT64_MAX)
+            sites: Sites = reader.read_sites(model, read_assumptions(assume, limit))
+            if strangers := sorted(sites.facts.symbols - sites.inputs):
+                raise SliceError(
+                    f"an assumption names {quoted(strangers[0])}, but the inputs' dynamic sizes "
+                    f"are: {', '.join(sorted(sites.inputs)) or 'none'}"
+                )
+            return sites, None
     require("onnx", "onnx")
     from stridecut.models.onnx.analysis import analyse
     from stridecut.models.onnx.sites import sites_of

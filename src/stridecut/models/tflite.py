@@ -83,30 +83,39 @@ class _Reader:
         if is_main:
             for i in _vector(graph, "Inputs"):
                 shapes[i] = self.follower.input_shape(_name(tensors[i]), _held_shape(tensors[i]))
-        builders: dict[int, Callable[[Any, list[Any]], Op | str]] = {
+        builders: dict[int, Callable[[Any, list[Any], list[Any]], Op | str]] = {
             self.schema.BuiltinOperator.STRIDED_SLICE: self._strided_slice,
             self.schema.BuiltinOperator.SLICE: self._slice,
         }
+        stacked: dict[int, list[Any]] = {}  # bounds of which only some are computed
         for operator in _vector(graph, "Operators"):
-            if build := builders.get(self.codes[operator.OpcodeIndex()]):
+            code = self.codes[operator.OpcodeIndex()]
+            if code == self.schema.BuiltinOperator.PACK:
+                [result] = _vector(operator, "Outputs")
+                parts = [self._values(tensors[i], 1) for i in _vector(operator, "Inputs")]
+                if _held_shape(tensors[result]) == (len(parts),):
+                    stacked[result] = [value for [value] in parts]
+            elif build := builders.get(code):
                 source, *bounds = _vector(operator, "Inputs")
                 [result] = _vector(operator, "Outputs")
                 if min(source, result, *bounds) < 0:
                     raise IndexError("a slice has no optional tensor")
+                values = [stacked.get(i) or self._bounds(tensors[i]) for i in bounds]
                 shapes[result] = self.follower.slice(
                     _name(tensors[result]) or f"tensor {result}",
-                    build(operator, [tensors[i] for i in bounds]),
+                    build(operator, [tensors[i] for i in bounds], values),
                     shapes[source] if source in shapes else _held_shape(tensors[source]),
                     _held_shape(tensors[result]),
                     conditional=not is_main,
                 )
 
-    def _values(self, tensor: Any) -> Any:
+    def _bounds(self, tensor: Any) -> Any:
         """Return a list of bounds, with `UNKNOWN` for those that are computed."""
         shape = _held_shape(tensor)
         length = shape[0] if shape and len(shape) == 1 else None
-        if length is None or length > MAX_RANK:
-            return UNKNOWN
+        return UNKNOWN if length is None or length > MAX_RANK else self._values(tensor, length)
+
+    def _values(self, tensor: Any, length: int) -> Any:
         types = self.schema.TensorType
         dtype = {types.INT32: "<i4", types.INT64: "<i8"}.get(tensor.Type())
         data = self.buffers[tensor.Buffer()]
@@ -114,14 +123,14 @@ class _Reader:
             return [UNKNOWN] * length
         return np.frombuffer(data, dtype, length).tolist()
 
-    def _slice(self, operator: Any, bounds: list[Any]) -> Op | str:
-        begin, size = map(self._values, bounds)
+    def _slice(self, operator: Any, bounds: list[Any], values: list[Any]) -> Op | str:
+        begin, size = values
         return op_or_reason("tflite.Slice", {"begin": begin, "size": size})
 
-    def _strided_slice(self, operator: Any, bounds: list[Any]) -> Op | str:
+    def _strided_slice(self, operator: Any, bounds: list[Any], values: list[Any]) -> Op | str:
         if any(tensor.Type() != self.schema.TensorType.INT32 for tensor in bounds):
             return "tflite.StridedSlice: begin, end and strides must be int32"
-        attrs = dict(zip(("begin", "end", "strides"), map(self._values, bounds), strict=True))
+        attrs = dict(zip(("begin", "end", "strides"), values, strict=True))
         if table := operator.BuiltinOptions():
             options = self.schema.StridedSliceOptions()
             options.Init(table.Bytes, table.Pos)

@@ -13,6 +13,7 @@ from tests.models.checks.building import DATA, MAX, cut, onnx_model, ramp, sessi
 WRONG = DATA / "wrong"
 BAD = sorted(WRONG.glob("*.bad.onnx"))
 SOUND = sorted(DATA.glob("*.onnx")) + [WRONG / path.name.replace(".bad", "") for path in BAD]
+DROPOUT = "p = Constant<value=float {0.5}>() t = Constant<value=bool {1}>() y = Dropout(x, p, t)"
 
 
 def declaring(size, body, inputs="float[n] x"):
@@ -185,7 +186,7 @@ def test_against_reports_a_model_that_fails_where_the_original_runs():
     ("original", "message"),
     [
         (declaring("?", "y = Neg(w)", "float[n] w"), "no input named 'x'"),
-        (declaring("?", "y = RandomNormalLike(x)", "float[5] x"), "is random"),
+        (declaring("?", DROPOUT, "float[50] x"), "is random"),
         (DATA / "keras_crop.tflite", "is a TFLite file"),
     ],
     ids=["names", "random", "format"],
@@ -193,6 +194,12 @@ def test_against_reports_a_model_that_fails_where_the_original_runs():
 def test_against_refuses_what_it_cannot_compare(original, message):
     with pytest.raises(SliceError, match=message):
         models.check(declaring("?", "y = Neg(x)"), against=original)
+
+
+def test_against_compares_models_that_add_noise():
+    noisy = "a = RandomNormalLike<scale = 2.0>(x)  b = RandomUniformLike(x)  y = Sum(x, a, b)"
+    assert models.check(declaring("?", noisy), against=declaring("?", noisy)).ok
+    assert not models.check(declaring("?", "y = Identity(x)"), against=declaring("?", noisy)).ok
 
 
 def test_external_weights_are_found_from_any_folder(tmp_path, monkeypatch):

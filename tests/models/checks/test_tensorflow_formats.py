@@ -55,6 +55,11 @@ def test_the_default_of_a_dynamic_size_is_not_its_size(tmp_path):
     assert models.check(pick(tmp_path, -1), finding.assume).findings == ()
 
 
+def test_an_assumption_about_no_input_is_refused(tmp_path):
+    with pytest.raises(SliceError, match="dynamic sizes are: x_0"):
+        models.check(pick(tmp_path, -1), "n >= 4")
+
+
 def test_a_fault_at_every_large_size_of_an_input_is_an_error(tmp_path):
     [error] = models.check(tflite_model(tmp_path / "m.tflite", [-1], [-1], [1], [0], [1])).errors
     assert (error.kind, error.counterexample) == ("undefined", {"x_0": 2})
@@ -86,6 +91,12 @@ def test_graphdef_nodes_in_any_order_and_repeated_values(tmp_path):
     assert listing(path) == [("x[1:3, 1:3]", "(x_0, 4)", "(2, 2)")]
     [note] = models.check(path).findings
     assert (note.severity, note.assume) == ("note", "x_0>=3")
+
+
+def test_graphdef_keeps_the_constant_bounds_beside_a_computed_one(tmp_path):
+    stack = 'node { name: "size" op: "Pack" input: ["two", "k"] } node { name: "k" op: "Size" }'
+    text = placeholder(5, 4) + constant("begin", [0], 2) + constant("two", [2]) + stack + BOX
+    assert listing(graphdef_model(tmp_path / "m.pb", text))[0][2] == "(2, None)"
 
 
 def test_graphdef_output_shapes_are_used(tmp_path):

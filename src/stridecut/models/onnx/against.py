@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 import numpy as np
+import onnx
 
 from stridecut.errors import SliceError, quoted
 from stridecut.models.files import require_onnx
 from stridecut.models.findings import Finding, counted, format_sizes
 from stridecut.models.onnx.analysis import analyse
-from stridecut.models.onnx.graphs import output_names
-from stridecut.models.onnx.io import ModelLike
+from stridecut.models.onnx.graphs import keep_only, output_names
+from stridecut.models.onnx.io import Model, ModelLike, bodies
 from stridecut.models.onnx.records import Analysis
 from stridecut.models.onnx.running import Feeds, RunFailed, Session, feeds_at, undeclared
 from stridecut.models.onnx.sizing import FLOORS, Sizer, Sizes
@@ -28,6 +29,14 @@ MAX_EDGES = 200
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4
 """Optimisers reorder arithmetic. Half precision gets ten times as much."""
 
+_NORMAL, _UNIFORM = {"mean": 0.0, "scale": 1.0}, {"low": 0.0, "high": 1.0}
+_NOISE = {
+    "RandomNormal": _NORMAL,
+    "RandomNormalLike": _NORMAL,
+    "RandomUniform": _UNIFORM,
+    "RandomUniformLike": _UNIFORM,
+}
+
 
 def differences(model: Analysis, against: ModelLike, assume: Assumptions) -> Iterator[Finding]:
     """Yield an error for the first size at which the outputs differ, or else a note."""
@@ -37,10 +46,11 @@ def differences(model: Analysis, against: ModelLike, assume: Assumptions) -> Ite
     _require_same_interface(model, original)
     compared, failure = 0, "no size meets the requirements of both"
     with (
-        Session(undeclared(original.model), original.model) as reference,
-        Session(undeclared(model.model), model.model) as session,
+        Session(_repeatable(original.model), original.model) as reference,
+        Session(_repeatable(model.model), model.model) as session,
     ):
-        for sizes in _telling_sizes(original, model):
+        telling, roomy = _sizes_to_try(original, model)
+        for sizes in chain(telling, takewhile(lambda _: not compared, roomy)):
             try:
                 feeds, expected = reference.run_first(feeds_at(original, sizes))
                 found = _difference(session, reference, feeds, expected)
@@ -69,8 +79,28 @@ def _require_same_interface(model: Analysis, original: Analysis) -> None:
             raise SliceError(f"the original has no {role} named {quoted(min(extra, key=str))}")
 
 
-def _telling_sizes(original: Analysis, model: Analysis) -> list[Sizes]:
-    """Return the sizes to compare, the smallest first, and those with an empty axis last."""
+def _repeatable(model: Model) -> onnx.ModelProto:
+    """Return a copy to run, in which noise is one fixed value from its distribution."""
+    proto = undeclared(model)
+    for body in bodies(proto):
+        for node in body.node:
+            if node.op_type in _NOISE and not any(a.ref_attr_name for a in node.attribute):
+                defaults = _NOISE[node.op_type]
+                given = defaults | {a.name: a.f for a in node.attribute if a.name in defaults}
+                if "mean" in given:
+                    fixed = {"mean": given["mean"] + given["scale"] / 2, "scale": 0.0}
+                else:
+                    fixed = dict.fromkeys(given, (given["low"] + given["high"]) / 2)
+                keep_only(node.attribute, lambda a, names=fixed: a.name not in names)
+                node.attribute.extend(onnx.helper.make_attribute(*item) for item in fixed.items())
+    return proto
+
+
+def _sizes_to_try(original: Analysis, model: Analysis) -> tuple[list[Sizes], Iterator[Sizes]]:
+    """Return the sizes to compare, and larger ones in case the original runs at none of those.
+
+    The smallest come first, and those with an empty axis last.
+    """
     fixed = [
         eq(before, after)
         for name, shape in model.symbols.shapes.items()
@@ -78,13 +108,15 @@ def _telling_sizes(original: Analysis, model: Analysis) -> list[Sizes]:
         if isinstance(after, int)
     ]
     sizer = Sizer(original, fixed)
-    found = list(sizer.candidates(True, FLOORS[:-1]))
+    small_floors = [floor for floor in FLOORS if floor <= 8]
+    found = list(sizer.candidates(True, small_floors))
     small = [eq(symbol, size) for symbol in sizer.symbols for size in (0, 1, 3)]
     edges = [eq(turn.distance, offset) for turn in turns_of(original) for offset in (-1, 0, 1)]
     for edge in islice(dict.fromkeys(edges + small), MAX_EDGES):
         found += sizer.candidates(edge, FLOORS[:1])
     distinct = {tuple(sizes.values()): sizes for sizes in found}
-    return [distinct[key] for key in sorted(distinct, key=lambda k: (0 in k, sum(k), k))]
+    order = sorted(distinct, key=lambda sizes: (0 in sizes, sum(sizes), sizes))
+    return [distinct[key] for key in order], sizer.candidates(True, FLOORS[len(small_floors) :])
 
 
 def _difference(
@@ -99,7 +131,7 @@ def _difference(
     for name, output in outputs.items():
         if message := _mismatch(output, expected[name]):
             if _mismatch(reference.run(feeds)[name], expected[name]):
-                raise RunFailed(f"its output {quoted(name)} is random")
+                raise SliceError(f"--against cannot compare {quoted(name)}, which is random")
             return (name,), message
     return None
 

@@ -114,6 +114,8 @@ class Prover:
     def _search(self, triples: tuple[Triple, ...], known_size: Int | None) -> Triple | None:
         if any(UNKNOWN in triple for triple in triples):
             return None
+        if len(triples) > 1 and (trimmed := _joined_trims(triples)):
+            return trimmed
         scope = Scope(self.facts)
         shape = scope.shape([known_size])
         ops, reading = list(map(_as_op, triples)), scope.fork()
@@ -134,6 +136,16 @@ class Prover:
         op = _as_op(triple)
         usable = (self.has_steps or found.step == 1) and _is_safe(op, shape, scope)
         return triple if usable and compare(ops, [op], shape, scope) else None
+
+
+def _joined_trims(triples: Any) -> Triple | None:
+    """`x[a:-b][c:-d]` is `x[a+c:-(b+d)]` at every size, so the commonest chain needs no search."""
+    front = back = 0
+    for start, end, step in triples:
+        if step != 1 or not (type(start) is type(end) is int) or start < 0 or 0 <= end < INT64_MAX:
+            return None
+        front, back = front + start, back + min(end, 0)
+    return (front, back or INT64_MAX, 1) if max(front, -back) < INT64_MAX else None
 
 
 def _as_op(triple: Triple) -> Slice:
