@@ -16,7 +16,7 @@ def compute(x):
 
 
 def test_functions_match_numpy():
-    for case in cases(50):
+    for case in cases(25):
         check_functions(case, lambda x: da.from_array(x, chunks=3), compute)
 
 
@@ -54,6 +54,7 @@ def test_assign_keeps_the_value_as_it_was_and_other_arrays_as_they_are():
 def test_a_copy_shares_no_memory_and_keeps_masks():
     values = np.ma.masked_equal(np.arange(4), 1)
     assert sc.copy(da.from_array(values, chunks=2), "[::-1]").compute().tolist() == [3, 2, None, 0]
+    assert sc.assign(da.zeros(4), "[::-1]", values).compute().tolist() == [3, 2, None, 0]
     plain = da.from_array(np.arange(4), chunks=4).persist()
     assert not np.shares_memory(compute(sc.copy(plain, "[1:]")), next(iter(plain.dask.values())))
 

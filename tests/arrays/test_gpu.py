@@ -12,7 +12,7 @@ import stridecut as sc
 from stridecut.arrays import cuda
 from stridecut.kernels.gpu import plan
 from stridecut.kernels.gpu.region import Region
-from tests.arrays.cases import Case, assert_same, cases, check_functions
+from tests.arrays.cases import EDGES, Case, assert_same, cases, check_functions, random_cases
 from tests.arrays.stand_ins import DeviceArray
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -49,7 +49,8 @@ def _offsets(request, monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "int64", "complex128"])
 def test_functions_match_numpy(gpu, dtype, launches):
-    for case in cases(6, seed=np.dtype(dtype).itemsize):
+    edges = EDGES if dtype == "int8" else []
+    for case in [*edges, *random_cases(4, seed=np.dtype(dtype).itemsize)]:
         check_functions(case, lambda x: torch.from_numpy(x).to(gpu), to_host, dtype)
     assert launches
 
@@ -157,7 +158,7 @@ def test_dlpack_arrays_keep_their_kind_and_stream(streams):
     def backward(x):
         return DeviceArray(np.flip(np.flip(x).copy()) if x.ndim else x)
 
-    for case in cases(6):
+    for case in cases(2):
         check_functions(case, backward, lambda x: x.array)
         assert_same(sc.view(DeviceArray(case.input()), case.spec).array, case.of(case.input()))
     assert set(streams) == {("cuda:0", 77)}

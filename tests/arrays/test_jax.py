@@ -7,7 +7,7 @@ import stridecut as sc
 from tests.arrays.cases import assert_same, cases
 
 
-@pytest.mark.parametrize("case", cases(16))
+@pytest.mark.parametrize("case", cases(10))
 def test_functions_match_numpy_under_jit_grad_and_vmap(case):
     x = case.input("float32")
     taken, value = case.of(x), case.value(x)

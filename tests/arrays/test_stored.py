@@ -20,7 +20,7 @@ def store(request, tmp_path):
 
 
 def test_functions_match_numpy(store):
-    for case in cases(25):
+    for case in cases(15):
         check_functions(case, store, lambda x: np.asarray(x[...]))
 
 

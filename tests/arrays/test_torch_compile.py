@@ -136,6 +136,18 @@ def test_an_op_class_with_an_expression_is_built_outside_the_graph():
     assert build(torch.ones(1))[1] == sc.op("onnx.Slice", starts=["n"], ends=[9])
 
 
+def test_a_bound_held_in_a_tensor_breaks_the_graph():
+    function = torch.compile(lambda x, row: sc.copy(x, np.s_[row, ::-1]), backend="aot_eager")
+    assert [function(matrix(3, 2), torch.tensor(n)).tolist() for n in (1, 2)] == [[3, 2], [5, 4]]
+
+
+def test_the_compiler_stays_out_of_an_eager_slices_backward_pass():
+    x = matrix(3, 2).requires_grad_()
+    taken = sc.copy(x, "[:0:-1, ::-1]")
+    torch.compile(lambda y: y.square().sum().backward(), backend="eager")(taken)
+    assert x.grad.tolist() == [[0, 0], [4, 6], [8, 10]]
+
+
 @pytest.mark.parametrize("strict", [False, True])
 def test_export_keeps_sizes_dynamic(strict):
     class Model(torch.nn.Module):

@@ -43,7 +43,7 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
     box = box_for(spec, _shape(x))
     if not isinstance(value, da.Array):
         with checks.converting_value(x.dtype):
-            value = np.array(value, x.dtype)  # a copy, since it is read only later
+            value = np.array(value, x.dtype, subok=True)  # a copy, since it is read only later
     shape = checks.broadcast_shape(_shape(value), box.shape)
     if not box.empty:
         x[(*box.ranges, ...)] = value.reshape(box.by_input_axis(shape))[(*box.flips, ...)]

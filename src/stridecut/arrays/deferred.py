@@ -1,7 +1,7 @@
 """`op`, `chain` and `bind` inside a function that `torch.compile` traces.
 
 Its tracer cannot follow a parser, and must keep sizes symbolic, so there these calls only
-record a recipe. Anywhere else they are the functions of `api.spec`. Importing this loads no PyTorch.
+record a recipe. Anywhere else they are the functions of `api.spec`.
 """
 
 from __future__ import annotations

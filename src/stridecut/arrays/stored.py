@@ -46,7 +46,7 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
     shape = checks.broadcast_shape(value.shape, box.shape)
     if not box.empty:
         value = value.reshape(box.by_input_axis(shape))[(*box.flips, ...)]
-        # h5py broadcasts piece by piece, but would first expand a broadcast view; Zarr does neither.
+        # h5py broadcasts by itself, and would expand a broadcast view. Zarr does neither.
         x[(*box.ranges, ...)] = value if _is_hdf5(x) else np.broadcast_to(value, box.counts)
     return x
 

@@ -20,6 +20,8 @@ from stridecut.output import whole_file
 
 _FORMATS = {".npy": npy, ".safetensors": safetensors}
 
+_SMALL_READ = 1 << 20
+
 Progress = Callable[[int, int], object]
 
 
@@ -82,7 +84,7 @@ def _stream(
     view: Any, mapping: mmap.mmap, file: BinaryIO, start: int, dtype: Any, progress: Progress | None
 ) -> None:
     count, length = tiles.pieces(view.shape, view.strides, view.itemsize)
-    if count * length < tiles.TILE_BYTES or length < tiles.FAULT_BYTES:
+    if count * length < _SMALL_READ or length < tiles.FAULT_BYTES:
         _advise(mapping, "MADV_RANDOM")  # reading ahead would mostly fetch what the slice skips
     done = 0
     for index in tiles.tiles(view.shape, tiles.tile_shape(view)):

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 
 from stridecut.arrays.box import Box
 from stridecut.arrays.torch import lowered, memory
 
 _MOST_COMPARED = 32
 """Past this many slices, adding their gradients is cheaper than proving them apart."""
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep `torch.compile` out of a function, without paying to import the compiler."""
+    shielded = _disable_dynamo(function)
+
+    def call(*arguments: Any) -> Any:
+        return (shielded if "torch._dynamo" in sys.modules else function)(*arguments)
+
+    return call
 
 
 def is_recording(x: Tensor) -> bool:
@@ -50,6 +62,7 @@ class _Take(torch.autograd.Function):
         return tuple(memory.take(x, boxes))
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, None]:
         used = [(dy, box) for dy, box in zip(gradients, ctx.boxes, strict=True) if dy is not None]
         if not used:
@@ -66,5 +79,6 @@ class _Spread(torch.autograd.Function):
         return memory.spread_apart(values, boxes, shape)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
         return None, None, *take(gradients[0].to_dense(), ctx.boxes)

@@ -12,12 +12,14 @@ from dataclasses import fields
 from operator import index
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from stridecut.api.spec import Chain, Spec, bind, chain
 from stridecut.arrays import torch as adapter
 from stridecut.arrays.deferred import Deferred
+from stridecut.arrays.torch.autograd import untraced
 from stridecut.arrays.torch.sizes import Traced, replace_traced
 from stridecut.core.index import Range, Unknown
 from stridecut.dialects.common.op import Op
@@ -55,6 +57,11 @@ def grad(dy: Tensor, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call(function: str, x: Tensor, recipe: Any, *rest: Any) -> Any:
+    return _run(function, x, recipe, *rest)
+
+
+@untraced  # after a graph break, the tracer would follow the call into the kernels
+def _run(function: str, x: Tensor, recipe: Any, *rest: Any) -> Any:
     spec = list(map(_rebuild, recipe)) if function == "copy_many" else _rebuild(recipe)
     return getattr(adapter, function)(x, spec, *rest)
 
@@ -91,7 +98,14 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Tensor | np.ndarray):
+        return _read_now(value)
     return _text(value) if isinstance(value, Expr | Unknown) else value
+
+
+@untraced  # bounds held as data are known only at run time, so the graph breaks here
+def _read_now(array: Any) -> Any:
+    return array.tolist()
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
