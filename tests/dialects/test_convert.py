@@ -146,6 +146,11 @@ def test_whole_axes_after_an_ellipsis_keep_their_place(target, spec):
     assert run(sc.convert(spec, target), (2, 3, 4, 5)) == run(spec, (2, 3, 4, 5))
 
 
+def test_relax_gets_no_long_backward_step_on_a_symbolic_size():
+    """TVM compiles `-1:INT64_MIN:-3` on a dynamic axis to a length that is too short."""
+    assert [op.strides for op in sc.convert("[::-3]", "relax", ("n",))] == [(-1,), (3,)]
+
+
 def test_assume_inbound_is_not_relied_on():
     op = sc.op("relax.strided_slice", axes=[0], begin=[1], end=[5], assume_inbound=True)
     assert run(sc.bind(sc.convert(op, "stablehlo", ("n",)), n=3), (3,)) == run(op, (3,))

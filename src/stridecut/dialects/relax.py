@@ -159,7 +159,8 @@ TARGET = Target(
             StridedSlice,
             lambda plan: [StridedSlice.trusted(*plan.columns(INT64_MAX))],
             open_rank="both ends",
-            max_step=2**48,  # the compiler's constant folding overflows on vast strides
+            # TVM's simplifier overflows on a vast stride, and on an open end with one below -1.
+            safe_steps=range(-1, 2**48),
         ),
     ),
     Source(

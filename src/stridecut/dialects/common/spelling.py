@@ -211,7 +211,7 @@ class Speller:
 
     def _within_reach(self, bounds: Bounded, forward: Bool) -> bool:
         writer = self.writer
-        if isinstance(bounds[2], int) and abs(bounds[2]) > writer.max_step:
+        if isinstance(bounds[2], int) and bounds[2] not in writer.safe_steps:
             return False
         if not writer.expressions and not all(b is None or type(b) is int for b in bounds):
             return False

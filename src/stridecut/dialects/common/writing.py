@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from stridecut.core.index import MAX_RANK
 from stridecut.dialects.common.op import Op
-from stridecut.symbolic import INT64_MAX, Bool, Int, where
+from stridecut.symbolic import INT64_MAX, INT64_MIN, Bool, Int, where
 
 
 class Cut(NamedTuple):
@@ -95,7 +95,8 @@ class Writer:
     open_rank: Literal["never", "front", "nonempty gap", "both ends"] = "never"
     """Which axes it can name without knowing the rank."""
     max_rank: int = MAX_RANK
-    max_step: int = INT64_MAX
+    safe_steps: range = range(INT64_MIN, INT64_MAX + 1)
+    """The constant steps that it takes on a symbolic or vast size."""
     expressions: bool = True
     empty: bool = True
     """Whether it takes and gives tensors with no elements."""
