@@ -25,9 +25,9 @@ def read_model(model: ModelLike, assume: Assumptions) -> tuple[Sites, Analysis |
             reader, limit = (tflite, INT32_MAX) if kind == "tflite" else (graphdef, INT64_MAX)
             sites: Sites = reader.read_sites(model, read_assumptions(assume, limit))
             if strangers := sorted(sites.facts.symbols - sites.inputs):
+                listed = ", ".join(sorted(sites.inputs)) or "none"
                 raise SliceError(
-                    f"an assumption names {quoted(strangers[0])}, but the inputs' dynamic sizes "
-                    f"are: {', '.join(sorted(sites.inputs)) or 'none'}"
+                    f"unknown input size {quoted(strangers[0])}; the dynamic sizes are: {listed}"
                 )
             return sites, None
     require("onnx", "onnx")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,9 @@ def differences(model: Analysis, against: ModelLike, assume: Assumptions) -> Ite
         Session(_repeatable(model.model), model.model) as session,
     ):
         telling, roomy = _sizes_to_try(original, model)
-        for sizes in chain(telling, takewhile(lambda _: not compared, roomy)):
+        for sizes in chain(telling, roomy):
+            if compared and sizes not in telling:
+                break
             try:
                 feeds, expected = reference.run_first(feeds_at(original, sizes))
                 found = _difference(session, reference, feeds, expected)
@@ -88,7 +90,8 @@ def _repeatable(model: Model) -> onnx.ModelProto:
                 defaults = _NOISE[node.op_type]
                 given = defaults | {a.name: a.f for a in node.attribute if a.name in defaults}
                 if "mean" in given:
-                    fixed = {"mean": given["mean"] + given["scale"] / 2, "scale": 0.0}
+                    # A scale of exactly 0 aborts onnxruntime.
+                    fixed = {"mean": given["mean"] + given["scale"] / 2, "scale": 1e-30}
                 else:
                     fixed = dict.fromkeys(given, (given["low"] + given["high"]) / 2)
                 keep_only(node.attribute, lambda a, names=fixed: a.name not in names)
