@@ -18,7 +18,8 @@ from stridecut.errors import InvalidSliceError, LimitError, UndefinedSliceError
 from stridecut.symbolic import Assumptions, Int, symbols_of, weight_of
 
 _MAX_WEIGHT = 40
-_SYMBOLIC_FAILURES = 8  # searches over symbolic bounds are dear, so a long chain gets few
+_PLAIN_WEIGHT = 14
+_DEAR_FAILURES = 12  # symbolic bounds and tangled sizes are slow to search, so they get few tries
 _WINDOW = 4  # neighbours tried together, where a whole chain does not fuse
 
 
@@ -50,14 +51,16 @@ def simplify(spec: Spec, shape: ShapeLike = None, assume: Assumptions = ()) -> C
     if len(ops) == 1:
         return Chain(ops)
     kept: list[_Step] = []
-    patience = _SYMBOLIC_FAILURES
+    patience = _DEAR_FAILURES
     for op in ops:
         kept.append(_Step(op, sizes, scope))
-        symbolic = any(free_symbols([step.op]) for step in kept[-_WINDOW:])
+        dear = any(free_symbols([step.op]) for step in kept[-_WINDOW:]) or any(
+            weight_of(size) > _PLAIN_WEIGHT for size in sizes or ()
+        )
         before = len(kept)
-        while (patience or not symbolic) and (shortened := _shorten(kept)):
+        while (patience or not dear) and (shortened := _shorten(kept)):
             kept[shortened[0] :] = shortened[1]
-        if symbolic and patience and len(kept) == before:
+        if dear and patience and len(kept) == before:
             patience -= 1
         scope = scope.fork()
         sizes = shape_after((op,), sizes, scope)

@@ -64,7 +64,7 @@ def greatest(facts: Facts, *values: Int) -> Int:
 
 
 def _prune(facts: Facts, kind: Extreme, values: Iterable[Int]) -> Int:
-    args = candidates(kind, values)
+    args = candidates(kind, _by_intervals(facts, kind, list(values)))
     constant = next((arg for arg in args if isinstance(arg, int)), None)
     if constant is not None and kind is Max:
         args = candidates(kind, [_above(facts, arg, constant) for arg in args])
@@ -76,6 +76,15 @@ def _prune(facts: Facts, kind: Extreme, values: Iterable[Int]) -> Int:
             ):
                 args.remove(arg)
     return assemble(kind, args)
+
+
+def _by_intervals(facts: Facts, kind: Extreme, values: list[Int]) -> list[Int]:
+    """Drop the values that plainly lose, before any work is spent on flattening them."""
+    spans = [facts.bounds(value) for value in values]
+    if kind is Max:
+        spans = [(-high, -low) for low, high in spans]
+    best = min(range(len(values)), key=lambda i: (spans[i][1], weight_of(values[i])))
+    return [v for i, v in enumerate(values) if i == best or spans[i][0] < spans[best][1]]
 
 
 def _above(facts: Facts, value: Int, floor: int) -> Int:
