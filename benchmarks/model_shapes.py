@@ -13,6 +13,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
@@ -36,6 +37,10 @@ def chain(length, seed=0):
         nodes.append(f"t{i + 1} = Slice(t{i}, #[{start}], #[{end}], #[{i % 2}])")
     model = program("float[n, m] x", ";".join([*nodes, f"y = Identity(t{length})"]))
     model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    for node in model.graph.node:
+        if node.op_type == "Constant":  # the peer reads only this spelling
+            value = onnx.numpy_helper.from_array(np.array(node.attribute[0].ints, np.int64))
+            node.attribute[0].CopyFrom(onnx.helper.make_attribute("value", value))
     return model
 
 
