@@ -17,7 +17,8 @@ from stridecut.errors import (
 if TYPE_CHECKING:
     from stridecut.api.convert import convert
     from stridecut.api.equivalence import Equivalence, equivalent
-    from stridecut.api.explain import Explanation, explain
+    from stridecut.api.explain import explain
+    from stridecut.api.explanation import Explanation
     from stridecut.api.infer import TensorType, infer_shape, infer_type, layout
     from stridecut.api.simplify import simplify
     from stridecut.api.spec import Chain, bind, chain, op
@@ -35,7 +36,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "api.convert": ["convert"],
     "api.equivalence": ["Equivalence", "equivalent"],
-    "api.explain": ["Explanation", "explain"],
+    "api.explain": ["explain"],
+    "api.explanation": ["Explanation"],
     "api.infer": ["TensorType", "infer_shape", "infer_type", "layout"],
     "api.simplify": ["simplify"],
     "api.spec": ["Chain"],
