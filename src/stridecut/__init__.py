@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from stridecut.api.infer import TensorType, infer_shape, infer_type, layout
     from stridecut.api.simplify import simplify
     from stridecut.api.spec import Chain, bind, chain, op
-    from stridecut.arrays.functions import assign, copy, copy_many, grad, view
+    from stridecut.arrays.functions import assign, copy, copy_many, grad
+    from stridecut.arrays.views import view
     from stridecut.core.index import UNKNOWN
     from stridecut.core.layout import Layout
     from stridecut.dialects.common.op import Op
@@ -42,7 +43,8 @@ _HOMES = {
     "api.simplify": ["simplify"],
     "api.spec": ["Chain"],
     "arrays.deferred": ["bind", "chain", "op"],  # those of api.spec, marked for torch.compile
-    "arrays.functions": ["assign", "copy", "copy_many", "grad", "view"],
+    "arrays.functions": ["assign", "copy", "copy_many", "grad"],
+    "arrays.views": ["view"],
     "core.index": ["UNKNOWN"],
     "core.layout": ["Layout"],
     "dialects.common.op": ["Op"],

@@ -16,6 +16,7 @@ def kernels(monkeypatch):
     monkeypatch.setattr(transfers, "_PLAN_AT_ONCE_BYTES", 0)
     monkeypatch.setattr(transfers, "_COMPILE_AT_ONCE_BYTES", 0)
     monkeypatch.setattr(transfers, "_plans", {})
+    monkeypatch.setattr(transfers, "_latest", {})
     monkeypatch.setattr(transfers, "_make_plan", recording)
     return made
 

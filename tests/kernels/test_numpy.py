@@ -154,3 +154,26 @@ def test_empty_slices():
     assert [r.shape for r in sc.copy_many(np.ones(5000), ["[:0]", "[1:]"])] == [(0,), (4999,)]
     assert sc.copy_many(x, []) == []
     assert not sc.grad(x, "[:0]", (3, 5000), np.ones((3, 5000))).any()
+
+
+def test_a_repeated_copy_notices_what_has_changed():
+    x, out = np.arange(3000, dtype=np.int32).reshape(50, 60), np.empty((50, 60), np.int32)
+    frozen = out.copy()
+    frozen.flags.writeable = False
+    for wrong in (out.view(np.float32), out.reshape(60, 50), out.ravel(), out[:25], frozen):
+        assert same(sc.copy(x, "[:, ::-1]", out), x[:, ::-1])
+        with pytest.raises(sc.SliceError):
+            sc.copy(x, "[:, ::-1]", wrong)
+    for source, target in ((x[::-1], out), (x, out[::-1]), (np.asfortranarray(x), out), (x, x)):
+        sc.copy(x, "[:, ::-1]", out)
+        wanted = source[:, ::-1].copy()
+        assert same(sc.copy(source, "[:, ::-1]", target), wanted)
+
+
+@pytest.mark.parametrize(
+    "index", [([0, 1],), (slice(None), [0]), (True,), (np.eye(3) > 0,)], ids=str
+)
+def test_advanced_indexing_is_refused(index):
+    for x in (np.zeros((3, 3)), np.zeros(9).reshape(3, 3)):
+        with pytest.raises(sc.SliceError, match="advanced indexing"):
+            sc.view(x, index)

@@ -24,6 +24,12 @@ def check_gradient(dy: Any, shape: Sequence[Any]) -> None:
 
 def known_shape(shape: Iterable[int]) -> tuple[int, ...]:
     """Read the shape that `grad` is given, which has integers only."""
+    if type(shape) is tuple:
+        for size in shape:
+            if type(size) is not int or size < 0:
+                break
+        else:
+            return shape
     sizes: tuple[int, ...] = READERS["Ints"](shape, "shape")
     if sizes and min(sizes) < 0:
         raise SliceError(f"shape {sizes} has a negative size")

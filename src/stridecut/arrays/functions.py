@@ -10,21 +10,10 @@ from numpy import ndarray
 from stridecut.api.spec import Spec
 from stridecut.arrays import numpy as numpy_adapter
 from stridecut.arrays.dispatch import adapter_for
+from stridecut.arrays.numpy import write_alike
+from stridecut.arrays.views import view
 from stridecut.errors import SliceError
-
-
-def view(x: Any, spec: Spec) -> Any:
-    """Return a view that shares `x`'s memory: 0-d rather than a scalar, and never a copy.
-
-    Raises `NotExpressibleError` if `x`'s library has no such view.
-
-    >>> import numpy as np
-    >>> view(np.arange(5), "[::-2]")
-    array([4, 2, 0])
-    """
-    if type(x) is ndarray:
-        return numpy_adapter.view(x, spec)
-    return adapter_for(x).view(x, spec)
+from stridecut.kernels.cpu.transfers import TINY_BYTES
 
 
 def copy(x: Any, spec: Spec, out: Any = None) -> Any:
@@ -37,7 +26,13 @@ def copy(x: Any, spec: Spec, out: Any = None) -> Any:
     [[2, 1, 0], [5, 4, 3]]
     """
     if type(x) is ndarray:
-        return numpy_adapter.copy(x, spec, out)
+        source = view(x, spec)
+        if out is None:
+            if source.nbytes < TINY_BYTES:
+                return source.copy()
+        elif type(out) is ndarray and write_alike(out, source):
+            return out
+        return numpy_adapter.copy_view(source, out)
     return adapter_for(x).copy(x, spec, out)
 
 
@@ -80,4 +75,6 @@ def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
     >>> grad(np.array([7, 8]), "[1::2]", (5,))
     array([0, 7, 0, 8, 0])
     """
+    if type(dy) is ndarray:
+        return numpy_adapter.grad(dy, spec, shape, out)
     return adapter_for(dy).grad(dy, spec, shape, out)

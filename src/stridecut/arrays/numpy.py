@@ -13,52 +13,18 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from stridecut.api.reading import select_known
-from stridecut.api.spec import Chain, Spec
+from stridecut.api.spec import Spec
 from stridecut.arrays import checks
-from stridecut.core.index import to_python
-from stridecut.dialects.common.op import Op
+from stridecut.arrays.views import numpy_indices, view
 from stridecut.errors import SliceError
 from stridecut.kernels.cpu import transfers
 from stridecut.kernels.cpu.transfers import TINY_BYTES
 
-_BASIC = frozenset((slice, int, type(None), type(...)))
+__all__ = ["assign", "copy", "copy_many", "grad", "view"]
+
+_SMALL_GRADIENT_BYTES = 64 * 1024  # below this, clearing first is quicker than finding a plan
 _OVERLAP_WORK: Any = 10_000
 _LAZY_ZERO_BYTES = 32 * 1024 * 1024  # from here up, allocators hand out untouched zero pages
-
-
-def _indices(spec: Spec, shape: tuple[int, ...]) -> list[Any]:
-    # The ellipsis makes NumPy return a 0-d view where it would return a scalar.
-    return [(*to_python(stage), ...) for stage in select_known(spec, shape).stages()]
-
-
-_cached_indices = lru_cache(maxsize=1024)(_indices)
-
-
-def view(x: Any, spec: Spec) -> Any:
-    kind = type(spec)
-    if type(x) is not ndarray:
-        x = np.asarray(x) if isinstance(x, np.matrix) else x  # a matrix would keep rank 2
-    elif kind is tuple or kind in _BASIC:
-        # NumPy reads a plain index itself. If it refuses, the engine words the error.
-        kept = False
-        for entry in spec if kind is tuple else (spec,):
-            if type(entry) is not int:
-                if type(entry) not in _BASIC:
-                    break
-                kept = True
-        else:
-            try:
-                return x[spec] if kept else x[(*spec, ...) if kind is tuple else (spec, ...)]
-            except (IndexError, TypeError, ValueError, OverflowError):
-                pass
-    hashable = kind is str or isinstance(spec, (Op, Chain))
-    try:
-        for index in (_cached_indices if hashable else _indices)(spec, x.shape):
-            x = x[index]
-    except IndexError as error:  # more axes than NumPy allows
-        raise SliceError(f"NumPy cannot hold the result: {error}") from None
-    return x
 
 
 def _is_plain(x: Any) -> bool:
@@ -87,7 +53,7 @@ def _takes_bytes(target: Any) -> bool:
 
 
 def _overlap(a: Any, b: Any) -> bool:
-    if not np.may_share_memory(a, b):
+    if (a.flags.owndata and b.flags.owndata and a is not b) or not np.may_share_memory(a, b):
         return False
     with suppress(np.exceptions.TooHardError):
         return bool(np.shares_memory(a, b, _OVERLAP_WORK))
@@ -99,8 +65,6 @@ def _check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> None:
         raise SliceError(f"out must be a NumPy array, as the input is, not {checks.kind_of(out)}")
     checks.check_out(out, shape, dtype)
     _check_writable("out", out)
-    if not out.flags.forc:
-        checks.check_distinct_elements("out", shape, out.strides, out.itemsize)
 
 
 def _check_writable(role: str, target: Any) -> None:
@@ -112,9 +76,28 @@ def _duplicate(source: Any) -> Any:
     if not _is_plain(source):
         return source.copy("C")
     result = np.empty(source.shape, source.dtype)
-    if result.nbytes < TINY_BYTES or not transfers.copy(result, source, True):
+    size = result.nbytes
+    if size < TINY_BYTES or not (
+        transfers.repeat(result, source, size) or transfers.copy(result, source, True)
+    ):
         result[...] = source
     return result
+
+
+def write_alike(target: Any, source: Any) -> object:
+    """Copy between two `ndarray`s, if that needs no check but the quickest. Tell whether it did."""
+    size = source.nbytes
+    if size >= TINY_BYTES:
+        return transfers.repeat(target, source, size)
+    shape = source.shape
+    # Above one axis, NumPy allows for any overlap itself.
+    if target.dtype is source.dtype and target.shape == shape and len(shape) > 1:
+        try:
+            target[...] = source
+        except ValueError:  # read-only
+            return False
+        return True
+    return False
 
 
 def _write(target: Any, source: Any) -> None:
@@ -129,10 +112,11 @@ def _write(target: Any, source: Any) -> None:
 
 
 def copy(x: Any, spec: Spec, out: Any = None) -> Any:
-    source = view(x, spec)
+    return copy_view(view(x, spec), out)
+
+
+def copy_view(source: Any, out: Any) -> Any:
     if out is None:
-        if source.nbytes < TINY_BYTES and type(source) is ndarray:
-            return source.copy()
         return _duplicate(source)
     _check_out(out, source.shape, source.dtype)
     _write(out, source)
@@ -184,6 +168,8 @@ def _check_apart(targets: list[Any]) -> None:
 
 def assign(x: Any, spec: Spec, value: Any) -> Any:
     target = view(x, spec)
+    if type(value) is type(target) is ndarray and write_alike(target, value):
+        return x
     _check_writable("the array", target)
     if not _is_plain(target) or (isinstance(value, ndarray) and not _is_plain(value)):
         # Objects, masks and units have rules of their own, and a view need not share a mask.
@@ -191,7 +177,7 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
             if target.size:
                 whole = np.asarray(x) if isinstance(x, np.matrix) else x
                 shared = isinstance(value, ndarray) and _overlap(target, value)
-                whole[_indices(spec, x.shape)[0]] = value.copy() if shared else value
+                whole[numpy_indices(spec, x.shape)[0]] = value.copy() if shared else value
         return x
     if not isinstance(value, ndarray) or value.dtype != target.dtype:
         with checks.converting_value(target.dtype):
@@ -232,7 +218,7 @@ def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
     else:
         zeroed = (
             not _is_plain(dy)
-            or not 0 < prod(sizes) * dy.itemsize - 4 * TINY_BYTES < _LAZY_ZERO_BYTES
+            or not 0 < prod(sizes) * dy.itemsize - _SMALL_GRADIENT_BYTES < _LAZY_ZERO_BYTES
         )
         whole = _allocate(dy, sizes, zeroed)
     part = view(whole, spec)
@@ -240,15 +226,15 @@ def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
     if out is not None and _overlap(out, dy):
         dy = _duplicate(dy)
     if not (
-        dy.nbytes
-        and whole.nbytes >= TINY_BYTES
+        whole.nbytes >= _SMALL_GRADIENT_BYTES
+        and dy.nbytes
         and whole.flags.forc
         and _takes_bytes(whole)
         and _is_plain(dy)
         and transfers.gradient(whole, part, dy, out is None, zeroed)
     ):
         if not zeroed:
-            _write(whole, np.broadcast_to(np.zeros((), dy.dtype), sizes))
+            whole[...] = np.zeros((), dy.dtype)
         assign(whole, spec, dy)
     return whole
 

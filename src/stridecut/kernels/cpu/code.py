@@ -47,6 +47,10 @@ class Word:
     def __setitem__(self, position: Word | int, value: Word | int) -> None:
         self.code.builder.store(self.code.raw(value), self.field(position).pointer())
 
+    def int32(self, position: int) -> Word:
+        builder = self.code.builder
+        return Word(self.code, builder.sext(builder.load(self.field(position).pointer(I32)), I64))
+
     def atomic_load(self) -> Word:
         return Word(self.code, self.code.builder.load_atomic(self.pointer(), "seq_cst", WORD))
 

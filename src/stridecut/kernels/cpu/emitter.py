@@ -3,7 +3,7 @@
     kernel(streams, dst_offset, src_offset, rows, cells, strides)
 
 `streams` points to the destination base addresses, then the source ones. `strides` points
-to the destination's and source's row strides, then their cell strides.
+to a `Strides`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from typing import Any
 from llvmlite import ir
 
 from stridecut.kernels.cpu.code import I8, I32, Code, Variable, Word
-from stridecut.kernels.cpu.pattern import LANE, LINE, VECTOR, Pattern
+from stridecut.kernels.cpu.pattern import LANE, LINE, VECTOR, Pattern, Strides
 from stridecut.kernels.cpu.shuffles import Gatherer, Source, floor_power_of_two
 
 Base = tuple[int, int, int]
@@ -70,22 +70,23 @@ class _Kernel:
         streams, dst_offset, src_offset, self.rows, self.cells, strides = code.arguments
         self.dsts = [streams[i] + dst_offset for i in range(pattern.dst_streams)]
         self.srcs = [streams[len(self.dsts) + i] + src_offset for i in range(pattern.src_streams)]
-        self.dst_row, self.src_row, self.dst_step, self.src_step, self.ahead = (
-            strides[i] for i in range(5)
-        )
+        self.strides: Any = Strides._make(strides[i] for i in range(len(Strides._fields)))
         self.block = _block_bytes(pattern)
 
     def emit(self) -> None:
         pattern = self.pattern
         with self._blocks(self.rows, pattern.height, pattern.height) as row:
-            dsts = [dst + row * self.dst_row for dst in self.dsts]
-            srcs = [src + row * self.src_row for src in self.srcs]
+            dsts = [dst + row * self.strides.dst_row for dst in self.dsts]
+            srcs = [src + row * self.strides.src_row for src in self.srcs]
             with self._blocks(self.cells, pattern.width, self._first_advance(dsts[0])) as cell:
-                dst_shift = cell * (self.dst_step if pattern.dst_step is None else pattern.dst_step)
-                src_shift = cell * (self.src_step if pattern.src_step is None else pattern.src_step)
-                self._move_block(
-                    [dst + dst_shift for dst in dsts], [src + src_shift for src in srcs]
+                dst_shift = cell * (
+                    self.strides.dst_step if pattern.dst_step is None else pattern.dst_step
                 )
+                src_shift = cell * (
+                    self.strides.src_step if pattern.src_step is None else pattern.src_step
+                )
+                shifted = [dst + dst_shift for dst in dsts], [src + src_shift for src in srcs]
+                self._move_block(*shifted, cell >= self.cells - self.strides.wrap_cells)
         self.code.finish()
 
     @contextmanager
@@ -111,16 +112,21 @@ class _Kernel:
         cells = gap * pow(step // common, -1, period) & (period - 1)
         return self.code.select(cells.equals(0), self.pattern.width, cells)
 
-    def _move_block(self, dsts: list[Word], srcs: list[Word]) -> None:
+    def _move_block(self, dsts: list[Word], srcs: list[Word], wraps: Any) -> None:
         def addresser(streams: list[Word], row_step: Word, cell_step: Word) -> Any:
             return cache(lambda base: streams[base[0]] + row_step * base[1] + cell_step * base[2])
 
-        src_at = addresser(srcs, self.src_row, self.src_step)
-        dst_at = addresser(dsts, self.dst_row, self.dst_step)
+        src_at = addresser(srcs, self.strides.src_row, self.strides.src_step)
+        dst_at = addresser(dsts, self.strides.dst_row, self.strides.dst_step)
         needed = [source for row in self.block.values() for source in row.values()]
         gatherer = Gatherer(self.code, src_at, needed)
-        if self.pattern.prefetch:
-            self._prefetch(gatherer, src_at)
+        strides, select = self.strides, self.code.select
+        ahead = select(wraps, strides.src_ahead + strides.src_jump, strides.src_ahead)
+        self._prefetch(src_at, gatherer.hulls, ahead, writing=False)
+        if not self.pattern.streaming and self.pattern.height == 1:
+            hulls = {base: (min(row), max(row) + 1) for base, row in self.block.items()}
+            ahead = select(wraps, strides.dst_ahead + strides.dst_jump, strides.dst_ahead)
+            self._prefetch(dst_at, hulls, ahead, writing=True)
         stores = self._transposed(gatherer) if self.pattern.height > 1 else self._gathered(gatherer)
         if not self.pattern.streaming:
             for base, offset, value in stores:
@@ -138,12 +144,11 @@ class _Kernel:
                 for address, value in addressed:
                     self._store(address, value)
 
-    def _prefetch(self, gatherer: Gatherer, src_at: Any) -> None:
-        for base, (low, high) in gatherer.hulls.items():
-            ahead = src_at(base) + self.ahead
+    def _prefetch(self, at: Any, hulls: Any, ahead: Word, writing: bool) -> None:
+        for base, (low, high) in hulls.items():
             for offset in range(low, high, LINE):
-                pointer = (ahead + offset).pointer(I8)
-                self.code.intrinsic("llvm.prefetch.p0", pointer, I32(0), I32(3), I32(1))
+                pointer = (at(base) + ahead + offset).pointer(I8)
+                self.code.intrinsic("llvm.prefetch.p0", pointer, I32(int(writing)), I32(3), I32(1))
 
     def _gathered(self, gatherer: Gatherer) -> Iterator[Store]:
         for base, row in self.block.items():

@@ -19,6 +19,22 @@ class Move(NamedTuple):
     src: int | None
 
 
+class Strides(NamedTuple):
+    """A kernel's run-time distances, in bytes but for `wrap_cells`."""
+
+    dst_row: int
+    src_row: int
+    dst_step: int
+    src_step: int
+    dst_ahead: int
+    """From a block to the one that it prefetches."""
+    src_ahead: int
+    wrap_cells: int
+    """This close to a row's end, that block is in the next row, a `jump` further on."""
+    dst_jump: int
+    src_jump: int
+
+
 class Pattern(NamedTuple):
     """A kernel repeats a cell of moves along a row, and then over rows.
 
@@ -38,7 +54,6 @@ class Pattern(NamedTuple):
     """The boundary that the second block of a row moves the destination to, if any."""
     streaming: bool = False
     """Whether aligned stores bypass the cache."""
-    prefetch: bool = False
 
     @property
     def dst_streams(self) -> int:

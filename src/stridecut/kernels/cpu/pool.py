@@ -43,7 +43,7 @@ _seats = _most_wanted = 1
 run_program = _python_api("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)(
     ctypes.addressof(_definition), ctypes.addressof(_words), None
 )
-"""`run_program(program, *arrays)`. Nothing is checked: the arrays must be those planned for."""
+"""`run_program(program, *arrays)`. Only its guards are checked; it returns whether they held."""
 
 
 def resize(wanted: int = 1) -> None:

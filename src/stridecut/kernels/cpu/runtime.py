@@ -25,6 +25,14 @@ POOL_SIZE = (3 + MAX_THREADS) * _LINE
 
 _SPINS = 3000  # about 100 microseconds, which spans the gap between back-to-back copies
 _NAP_MICROSECONDS = 50
+_LONG_JOB = 16  # in threads' worth of work
+_WAKE_PERIOD = 16
+
+# The words of a NumPy array object, which NumPy's binary interface fixes.
+_DATA, _RANK, _SIZES, _STRIDES, _, _DTYPE, _FLAGS = (
+    object.__basicsize__ // WORD + field for field in range(7)
+)
+_WRITEABLE = 0x400
 
 ENTRY, WORKER = "entry", "worker"
 IMPORTS = (
@@ -166,8 +174,12 @@ def _emit_run(module: Any, chunk: Code, share: Code) -> Code:
         with code.count(0, team) as seat:
             pool[seat_position(seat) + _NEXT_CHUNK] = chunks * seat // team
         pool.field(_PROGRAM).atomic("xchg", words)
-        pool.field(_EPOCH).atomic("add", 1)
-        with code.count(1, team) as seat:
+        epoch = pool.field(_EPOCH).atomic("add", 1)
+        # A wake-up costs more than a short job gains, unless more jobs follow to repay it.
+        worth_waking = code.builder.or_(
+            words[program.THREADS] >= _LONG_JOB, (epoch % _WAKE_PERIOD).equals(0)
+        )
+        with code.when(worth_waking), code.count(1, team) as seat:
             position = seat_position(seat)
             with code.when(pool.field(position + _ASLEEP).atomic("xchg", 0).equals(1)):
                 code.call("PyThread_release_lock", pool[position + SEAT_LOCK])
@@ -189,18 +201,43 @@ def _emit_run(module: Any, chunk: Code, share: Code) -> Code:
     return code.finish()
 
 
+def _check_guards(code: Code, words: Word, arguments: Word) -> None:
+    """Return 0 unless the source and destination are as planned, and lie apart."""
+
+    def refuse_if(test: Any) -> None:
+        with code.when(test):
+            code.finish(code.call("PyLong_FromSsize_t", 0))
+
+    guard, extents = words.field(words[program.GUARDS]), []
+    for array in (arguments[1], arguments[2]):
+        rank = guard[program.RANK]
+        refuse_if(array[_DTYPE].differs(guard[program.DTYPE]))
+        refuse_if(array.int32(_RANK).differs(rank))
+        with code.count(0, rank) as axis:
+            refuse_if(array[_SIZES][axis].differs(guard[axis * 2 + program.GUARD_SIZE]))
+            refuse_if(array[_STRIDES][axis].differs(guard[axis * 2 + program.GUARD_SIZE + 1]))
+        extents.append((array[_DATA] + guard[program.LOW], array[_DATA] + guard[program.HIGH]))
+        guard = guard.field(rank * 2 + program.GUARD_SIZE)
+    refuse_if((array.int32(_FLAGS) & _WRITEABLE).equals(0))
+    (src_low, src_high), (dst_low, dst_high) = extents
+    with code.when(src_low < dst_high):
+        refuse_if(dst_low < src_high)
+
+
 def _emit_entry(module: Any, run: Code) -> Code:
     """A builtin `entry(program, *arrays)`, bound to the pool's address, in the fastcall style.
 
-    It reads each array's data pointer itself: asking Python for one costs a microsecond.
+    It reads the arrays' fields itself: asking Python for them costs more than a small copy.
     """
     code = Code(module, ENTRY, 3)
     bound, arguments, _ = code.arguments
     pool, words = code.call("PyLong_AsVoidPtr", bound), code.call("PyBytes_AsString", arguments[0])
+    with code.when(words[program.GUARDS] > 0):
+        _check_guards(code, words, arguments)
     streams = code.scratch(words[program.STREAMS])
     with code.count(0, words[program.STREAMS]) as stream:
         record = words.field(stream * 2 + program.HEADER_SIZE)
-        streams[stream] = arguments[record[0] + 1][object.__basicsize__ // WORD] + record[1]
+        streams[stream] = arguments[record[0] + 1][_DATA] + record[1]
     with code.builder.if_else(words[program.THREADS] > 0) as (long, short):
         with long:
             state = code.call("PyEval_SaveThread")
@@ -208,4 +245,4 @@ def _emit_entry(module: Any, run: Code) -> Code:
             code.call("PyEval_RestoreThread", state)
         with short:
             code.call(run, pool, words, streams)
-    return code.finish(code.call("PyLong_FromSsize_t", 0))
+    return code.finish(code.call("PyLong_FromSsize_t", 1))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from stridecut.kernels.cpu.cells import MAX_CELL, ONCE, Cell, Work, fans_out, split_cell
 from stridecut.kernels.cpu.program import Stream, Task
-from stridecut.kernels.cpu.schedule import MAX_CELL, Cell, fans_out, schedule, split_cell
+from stridecut.kernels.cpu.schedule import schedule
 from stridecut.kernels.loops import Loop, Nest
 
 
@@ -14,12 +15,13 @@ def copy_tasks(nests: Sequence[Nest], streaming: bool) -> list[Task]:
 
     Nests that differ only by a few bytes of source offset share a kernel, and so its loads.
     """
-    alike: dict[object, list[tuple[int, Stream]]] = {}
+    alike: dict[Nest, list[tuple[int, Stream]]] = {}
     for array, nest in enumerate(nests, 1):
-        alike.setdefault(nest[:2], []).append((nest.src_offset, Stream(array, nest.dst_offset)))
+        members = alike.setdefault(Nest(nest.loops, nest.run, 0, 0), [])
+        members.append((nest.src_offset, Stream(array, nest.dst_offset)))
     tasks = []
-    for members in alike.values():
-        cell, loops = split_cell(nests[members[0][1].array - 1])
+    for nest, members in alike.items():
+        cell, loops = split_cell(nest)
         members.sort()
         while members:
             first, size = members[0][0], 1
@@ -29,7 +31,7 @@ def copy_tasks(nests: Sequence[Nest], streaming: bool) -> list[Task]:
                 size += 1
             offsets, dsts = zip(*members[:size], strict=True)
             fanned = cell._replace(fan_out=tuple([offset - first for offset in offsets]))
-            tasks.append(schedule(fanned, loops, dsts, Stream(0, first), streaming))
+            tasks.append(schedule(Work(fanned, loops, dsts, (Stream(0, first),)), streaming))
             del members[:size]
     return tasks
 
@@ -41,60 +43,43 @@ def gradient_tasks(nest: Nest, size: int, zeroed: bool, streaming: bool) -> list
     """
     cell, loops = split_cell(nest)
     *outer, along = loops
-    dst, src = Stream(1, nest.dst_offset), Stream(0, nest.src_offset)
-    span = cell.run
-    gaps: list[tuple[list[Loop], int, int]] = []
-    for position, loop in enumerate(cell.loops):
-        around = [*loops, *cell.loops[:position:-1]]
-        gaps.append(([*around, loop._replace(count=loop.count - 1)], span, loop.dst - span))
-        span += (loop.count - 1) * loop.dst
+
+    def scatter(zeros: int, around: list[Loop], turn: int) -> Work:
+        dst, src = nest.dst_offset + turn * along.dst, nest.src_offset + turn * along.src
+        return Work(
+            cell._replace(zeros=zeros), around or [ONCE], (Stream(1, dst),), (Stream(0, src),)
+        )
+
+    cell_span = cell.run + sum([(loop.count - 1) * loop.dst for loop in cell.loops])
     if along.count > 1 and cell.size < along.dst <= MAX_CELL and abs(along.src) <= MAX_CELL:
         # Short gaps are written with their cells, as whole vectors. A row's last cell has none.
-        turns = along.count - 1
-        last_dst, last_src = dst.offset + turns * along.dst, src.offset + turns * along.src
-        tasks = [
-            schedule(
-                cell._replace(zeros=along.dst),
-                [*outer, along._replace(count=turns)],
-                [dst],
-                src,
-                streaming,
-            ),
-            schedule(
-                cell._replace(zeros=span),
-                outer or [along._replace(count=1)],
-                [Stream(1, last_dst)],
-                Stream(0, last_src),
-                False,
-            ),
+        last = along.count - 1
+        works = [
+            scatter(along.dst, [*outer, along._replace(count=last)], 0),
+            scatter(cell_span, outer, last),
         ]
-        gaps = []
+        gaps = _gaps(outer, cell_span + last * along.dst, nest.dst_offset, size)
     else:
-        tasks = [schedule(cell, loops, [dst], src, streaming)]
-        gaps.append(([*outer, along._replace(count=along.count - 1)], span, along.dst - span))
-    span += (along.count - 1) * along.dst
-    while outer:
-        loop = outer.pop()
-        gaps.append(([*outer, loop._replace(count=loop.count - 1)], span, loop.dst - span))
-        span += (loop.count - 1) * loop.dst
-    gaps += [([], -dst.offset, dst.offset), ([], span, size - dst.offset - span)]
-    return tasks if zeroed else [*tasks, *_clearing(gaps, dst.offset, streaming)]
+        works = [scatter(cell_span if cell_span > cell.size else 0, loops, 0)]
+        gaps = _gaps(loops, cell_span, nest.dst_offset, size)
+    return [schedule(work, streaming) for work in (works if zeroed else [*works, *gaps])]
 
 
-def _clearing(
-    gaps: list[tuple[list[Loop], int, int]], origin: int, streaming: bool
-) -> Iterator[Task]:
-    for around, offset, length in gaps:
-        if length > 0 and all(loop.count for loop in around):
-            loops = [Loop(loop.count, loop.dst, 0) for loop in around if loop.count > 1]
-            cell, loops = split_cell(Nest(tuple(loops), length, 0, 0))
-            if cell.loops:
-                cell, loops = Cell(cell.run), [*loops, *cell.loops[::-1]]
-            loops[-1] = loops[-1]._replace(src=0)
-            yield schedule(
-                Cell(0, zeros=cell.run),
-                loops,
-                [Stream(1, origin + offset)],
-                Stream(0, 0),
-                streaming,
-            )
+def _gaps(loops: list[Loop], span: int, start: int, size: int) -> Iterator[Work]:
+    """Yield the work that clears what lies between and around spans repeated over loops."""
+    for depth in reversed(range(len(loops))):
+        loop = loops[depth]
+        if loop.count > 1:
+            around = [*loops[:depth], loop._replace(count=loop.count - 1)]
+            yield from _clear(around, start + span, loop.dst - span)
+            span += (loop.count - 1) * loop.dst
+    yield from _clear([], 0, start)
+    yield from _clear([], start + span, size - start - span)
+
+
+def _clear(around: list[Loop], start: int, length: int) -> Iterator[Work]:
+    loops = [Loop(loop.count, loop.dst, 0) for loop in around]
+    if length > MAX_CELL or not loops:  # a lone short run shares the kernel of long ones
+        loops, length = [*loops, Loop(length, 1, 0)], min(length, 1)
+    if length:
+        yield Work(Cell(0, zeros=length), loops, (Stream(1, start),), (Stream(0, 0),))

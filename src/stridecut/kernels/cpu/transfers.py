@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from stridecut.kernels.cpu.pattern import Pattern
-from stridecut.kernels.cpu.program import Task, encode, threads_wanted
+from stridecut.kernels.cpu.program import Task, encode, threads_wanted, with_guards
 from stridecut.kernels.cpu.tasks import copy_tasks, gradient_tasks
 from stridecut.kernels.loops import Nest, plan_loops
 
@@ -25,7 +25,7 @@ _COMPILE_AT_ONCE_BYTES = 1024 * 1024
 _USES_BEFORE_COMPILING = 3
 _MAX_PLANS = 1024
 _MAX_TASKS = 256
-_STREAM_BYTES = 1024 * 1024
+_STREAM_BYTES = 2 * 1024 * 1024
 _CACHE_BYTES = 32 * 1024 * 1024
 
 SUPPORTED = sys.maxsize > 2**32 and sys.implementation.name == "cpython"
@@ -34,16 +34,20 @@ SUPPORTED = sys.maxsize > 2**32 and sys.implementation.name == "cpython"
 class _Plan(NamedTuple):
     run: Callable[..., object]
     program: bytes
-    kernels: object  # keeps the code loaded
+    guarded: bytes
+    """The same program for `repeat`: it first checks that the arrays are as planned."""
+    keep: object  # the code, and the dtypes that the guards point to
 
 
 _plans: dict[Hashable, _Plan | None] = {}
+_latest: dict[int, _Plan] = {}
 _uses: dict[Pattern, int] = {}
 _written: dict[int, int] = {}
 _clock = 0
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_plans.clear)  # planning again restarts the workers
+    for cache in (_plans, _latest):
+        os.register_at_fork(after_in_child=cache.clear)  # planning again restarts the workers
 
 
 def _is_cold(out: Any, traffic: int) -> bool:
@@ -61,10 +65,13 @@ def _is_cold(out: Any, traffic: int) -> bool:
     return since + traffic > _CACHE_BYTES
 
 
-def _make_plan(key: Hashable, size: int, make_tasks: Callable[[], list[Task]]) -> _Plan | None:
+def _make_plan(
+    key: Hashable, size: int, make_tasks: Callable[[], list[Task]], *operands: Any
+) -> _Plan | None:
     """Plan and compile, unless this may be a one-off that is too small to repay it."""
     if len(_plans) >= _MAX_PLANS:
         _plans.clear()
+        _latest.clear()
     seen = key in _plans
     _plans[key] = None
     if not SUPPORTED or (size < _PLAN_AT_ONCE_BYTES and not seen):
@@ -84,8 +91,11 @@ def _make_plan(key: Hashable, size: int, make_tasks: Callable[[], list[Task]]) -
 
     kernels = [jit.kernel_for(task.pattern) for task in tasks]
     program = encode(tasks, [kernel.address for kernel in kernels])
+    guarded = with_guards(program, operands)
     pool.resize(threads_wanted(program))
-    plan = _plans[key] = _Plan(pool.run_program, program, kernels)
+    plan = _plans[key] = _Plan(
+        pool.run_program, program, guarded, (kernels, [x.dtype for x in operands])
+    )
     return plan
 
 
@@ -106,16 +116,31 @@ def _address(array: Any) -> int:
 
 def copy(dst: Any, src: Any, fresh: bool = False) -> bool:
     """Copy between NumPy arrays of one shape. A `fresh` destination was just allocated."""
-    size = dst.nbytes
+    size, dtype = dst.nbytes, dst.dtype
     streaming = size >= _STREAM_BYTES and not fresh and _is_cold(dst, 2 * size)
-    key = (dst.shape, dst.strides, src.strides, size, streaming)
+    key = (dst.shape, dst.strides, src.strides, dtype, streaming)
     plan = _plans.get(key) or _make_plan(
-        key, size, lambda: copy_tasks([nest], streaming) if (nest := _nest(dst, src)) else []
+        key,
+        size,
+        lambda: copy_tasks([nest], streaming) if (nest := _nest(dst, src)) else [],
+        src,
+        dst,
     )
     if plan is None:
         return False
+    if size < _STREAM_BYTES and dtype.names is None:  # a record's padding may not be ours to write
+        _latest[size] = plan
     plan.run(plan.program, src, dst)
     return True
+
+
+def repeat(dst: Any, src: Any, size: int) -> object:
+    """Copy between any two `ndarray`s, if they are like the last pair of this size, and apart.
+
+    The generated code checks all that, so a small copy in a loop costs no more than NumPy's.
+    """
+    plan = _latest.get(size)
+    return plan and plan.run(plan.guarded, src, dst)
 
 
 def copy_many(dsts: Sequence[Any], srcs: Sequence[Any], fresh: bool) -> bool:

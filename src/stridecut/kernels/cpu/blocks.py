@@ -1,0 +1,76 @@
+"""Choosing a kernel's pattern: how many cells make a block, and which strides are baked in."""
+
+from __future__ import annotations
+
+from math import gcd
+
+from stridecut.kernels.cpu.cells import MAX_CELL, Cell, moves
+from stridecut.kernels.cpu.pattern import LANE, LINE, VECTOR, Pattern
+from stridecut.kernels.loops import Loop
+
+LONG_ROW_BYTES = 2048
+
+_BLOCK_BYTES = 128
+_MAX_BLOCK_BYTES = 256
+_SPARSE = 12  # past this many source bytes for each one taken, shuffles lose to single moves
+_CONFLICT_BYTES = 1024  # lines at multiples of this compete for a few cache sets
+
+
+def row_pattern(cell: Cell, along: Loop, streaming: bool) -> Pattern:
+    """Return the pattern for cells that follow each other along a loop."""
+    count, dst, src = along
+    size, streams = cell.size, len(cell.fan_out)
+    near = abs(src) <= min(MAX_CELL, _SPARSE * size * streams)
+    if dst != size or not (near or size in (4, 8, LANE, VECTOR)):
+        width = 8 if size <= 2 else 4
+        return Pattern(
+            moves(cell),
+            dst if near and dst <= MAX_CELL else None,
+            src if near else None,
+            width if count >= width else 1,
+        )
+    long = count * size >= LONG_ROW_BYTES
+    # Several streams of half-written lines would overflow the write-combining buffers.
+    boundary = LINE if streaming and long and streams > 1 else VECTOR
+    width = boundary // gcd(size, boundary)
+    if width * size > _MAX_BLOCK_BYTES:
+        width = -(-_BLOCK_BYTES // size)
+    touched = max(size * streams, abs(src) if near else LANE)
+    while width * size < LINE or 2 * width * touched <= _BLOCK_BYTES:
+        width *= 2
+    # A short row is best cut evenly, since its last block would repeat a large share of it.
+    while width > count or (
+        not long
+        and count % width
+        and width % 2 == 0
+        and width * size > VECTOR
+        and count % (width // 2) == 0
+    ):
+        width //= 2
+    return Pattern(
+        moves(cell),
+        dst,
+        src if near else None,
+        width,
+        align=boundary if long and width * size % boundary == 0 else 0,
+        streaming=streaming and width * size % LANE == 0,
+    )
+
+
+def transposing_pattern(cell: Cell, along: Loop, rows: Loop, streaming: bool) -> Pattern | None:
+    """Return the pattern that turns squares of elements in registers, if one fits."""
+    item = cell.size
+    if item not in (1, 2, 4, 8) or along.dst != item or abs(rows.src) > 4 * item:
+        return None
+    if len(cell.fan_in) > 1 or len(cell.fan_out) > 1 or cell.zeros:
+        return None
+    height, width = max(LANE // item, 8), (VECTOR if item <= 2 else LINE) // item
+    if item == 4 and along.src % _CONFLICT_BYTES == 0:
+        height = LINE // item  # use up a line while it is there
+    while height > rows.count and height * item > LANE:
+        height //= 2
+    if width > along.count:
+        width = VECTOR // item
+    if rows.count < height or along.count < width:
+        return None
+    return Pattern(moves(cell), item, None, width, height, rows.src, streaming=streaming)
