@@ -7,6 +7,7 @@
 import random
 import statistics
 import time
+from functools import partial
 from importlib.util import find_spec
 
 import ndindex
@@ -93,28 +94,30 @@ def symbolic(rng):
     return {"ours": (sc.infer_shape, cases), "SymPy": (peer, cases[:100])}, agree_at_some_sizes
 
 
-def relax(rng):
+def beside_tvm(rng, as_op):
     import tvm
     from tvm import relax
 
     names = ("batch", "height", "width")
-    sizes = [getattr(tvm, "tirx", None).Var(name, "int64") for name in names]
-    x = relax.Var("x", relax.TensorType(sizes, "float32"))
+    x = relax.Var("x", relax.TensorType([tvm.tirx.Var(name, "int64") for name in names], "float32"))
     builder, ours, theirs = relax.BlockBuilder(), [], []
     for _ in range(SPECS):
-        parts = [random_slice(rng) for _ in range(2)]
-        bounds = [
-            sorted([p.start or 0, p.stop or 5000], key=lambda b: b % 9999)[
-                :: 1 if p.step > 0 else -1
-            ]
-            for p in parts
-        ]
-        begin, end = map(list, zip(*bounds, strict=True))
-        attrs = {"axes": [1, 2], "begin": begin, "end": end, "strides": [p.step for p in parts]}
-        ours.append((sc.op("relax.strided_slice", **attrs), names))
-        theirs.append((relax.op.strided_slice(x, **attrs),))
+        parts = []
+        for part in (random_slice(rng), random_slice(rng)):
+            in_order = sorted([part.start or 0, part.stop or 5000], key=lambda b: b % 9999)
+            parts.append((*in_order[:: 1 if part.step > 0 else -1], part.step))
+        begin, end, strides = map(list, zip(*parts, strict=True))
+        attrs = {"axes": [1, 2], "begin": begin, "end": end, "strides": strides}
+        index = (slice(None), *[slice(*part) for part in parts])
+        ours.append((sc.op("relax.strided_slice", **attrs) if as_op else index, names))
+        # A node keeps its inferred type, so each timed call needs a new one.
+        theirs.append(([relax.op.strided_slice(x, **attrs) for _ in range(3)],))
+
+    def peer(nodes):
+        return builder.normalize(nodes.pop())
+
     # TVM's lengths go negative where ours are 0, so there is no result to compare.
-    return {"ours": (sc.infer_shape, ours), "TVM": (builder.normalize, theirs)}, None
+    return {"ours": (sc.infer_shape, ours), "TVM": (peer, theirs)}, None
 
 
 def long_chains():
@@ -129,20 +132,17 @@ def long_chains():
 
 
 def main():
+    jobs = {"known, rank 5": known, "symbolic": symbolic}
+    if find_spec("tvm"):
+        jobs["symbolic, as an index"] = partial(beside_tvm, as_op=False)
+        jobs["symbolic, as Relax's op"] = partial(beside_tvm, as_op=True)
     rows = []
-    for seed, job in enumerate([known, symbolic, *[relax][: bool(find_spec("tvm"))]]):
+    for title, job in jobs.items():
         for repeat in (0, 2):
-            contenders, agree = job(random.Random(f"{seed} {repeat}"))
+            contenders, agree = job(random.Random(f"{title} {repeat}"))
             (_, ours), (peer, theirs) = median_times(contenders, repeat).items()
             rows.append(
-                [
-                    job.__name__,
-                    "repeated" if repeat else "unseen",
-                    ours,
-                    peer,
-                    theirs,
-                    theirs / ours,
-                ]
+                [title, "repeated" if repeat else "unseen", ours, peer, theirs, theirs / ours]
             )
             for arguments in contenders[peer][1][:20] if agree else ():
                 assert agree(sc.infer_shape(*arguments), contenders[peer][0](*arguments))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import stridecut as sc
 from stridecut.core.clamp import general_count, range_count, range_first
-from stridecut.symbolic import Facts, Symbol, substitute
+from stridecut.symbolic import Facts, Symbol, read_assumptions, substitute
 from tests.engine.oracle import by_numpy, random_index, random_slice, satisfiable, to_z3, value_at
 
 BOUNDS = [None, *range(-5, 6)]
@@ -28,6 +28,22 @@ def test_every_small_range_matches_python(step):
             assert substitute(count, {"n": size}) == len(taken)
             assert general_count(facts, size, start, stop, step) == len(taken)
             assert not taken or substitute(first, {"n": size}) == taken[0]
+
+
+@pytest.mark.parametrize("assume", [[], ["n >= 3"], ["n <= 9"], ["n <= 0 or n >= 4"]], ids=str)
+def test_the_shortcut_for_ramps_agrees_with_the_definition(assume):
+    rng, facts = random.Random(str(assume)), read_assumptions(assume)
+    allowed = [size for size in range(40) if all(value_at(fact, n=size) for fact in assume)]
+    for _ in range(400):
+        size = sc.expr(rng.choice(["n", "n", "2*n + 1", "n + 3", "(n + 1) // 2"]))
+        for _ in range(3):
+            part = random_slice(rng, 12)
+            bounds = part.start, part.stop, part.step
+            count = range_count(facts, size, *bounds)
+            for value in allowed:
+                wanted = len(range(substitute(size, {"n": value}))[part])
+                assert substitute(count, {"n": value}) == wanted, (size, part, count)
+            size = count
 
 
 extreme = st.none() | st.sampled_from(LIMITS) | st.integers(-3, 3)
@@ -137,6 +153,20 @@ def test_a_long_chain_stays_small(seed):
         for piece in slices:
             taken = taken[piece]
         assert value_at(count, n=size) == len(taken)
+
+
+def test_the_shortcut_for_known_shapes_agrees_with_the_engine():
+    def outcome(spec, shape):
+        try:
+            return sc.infer_shape(spec, shape)
+        except sc.SliceError as error:
+            return str(error)
+
+    rng = random.Random(0)
+    for _ in range(1000):
+        index = random_index(rng, 3) + random_index(rng, 1)
+        shape = tuple(rng.randint(0, 4) for _ in range(rng.randint(0, 4)))
+        assert outcome(index, shape) == outcome(sc.chain(index), shape)
 
 
 def test_unknowns_spoil_no_more_than_they_must():

@@ -7,20 +7,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from stridecut.symbolic import Facts, Int, Symbol, branch, choose, greatest, least, quotient
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, Sum
+from stridecut.symbolic import Bool, Facts, Int, any_of, branch, choose, greatest, least, quotient
+from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, Sum, Symbol, add, assemble, floordiv
+
+_MAX_RAMP_STEP = 2**20
 
 Forward = Callable[[Facts, "Int | None", "Int | None", Int], Int]
+
+
+def _mirror(bound: Any) -> Any:
+    return None if bound is None else ~bound
 
 
 def _by_direction(
     facts: Facts, start: Int | None, stop: Int | None, step: Int, forward: Forward, back: Forward
 ) -> Int:
     def mirrored(known: Facts) -> Int:
-        return back(
-            known, None if start is None else ~start, None if stop is None else ~stop, -step
-        )
+        return back(known, _mirror(start), _mirror(stop), -step)
 
     return branch(facts, step >= 0, lambda known: forward(known, start, stop, step), mirrored)
 
@@ -39,6 +44,16 @@ def _open_ends(facts: Facts, start: Int | None, stop: Int | None) -> tuple[Int, 
     return start, None if isinstance(stop, int) and stop >= facts.limit else stop
 
 
+def _spans(size: Int, begin: Int, end: Int | None, begin_wraps: bool, end_wraps: bool) -> list[Int]:
+    """Return `min(stop, size) - max(start, 0)` as the differences whose least it is."""
+    ends = [size] if end is None else [size + end] if end_wraps else [end, size]
+    if not begin_wraps:
+        return [bound - begin for bound in ends]
+    if end is None:
+        return [-begin, size]
+    return [end - begin, *ends] if end_wraps else [-begin, *ends, end - begin - size]
+
+
 def general_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, step: Int) -> Int:
     """The definition of `range_count`, with no shortcut."""
     if type(size) is Select:
@@ -52,15 +67,9 @@ def general_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, 
         begin, end = _open_ends(facts, start, stop)
 
         def count(facts: Facts, begin_wraps: bool, end_wraps: bool) -> Int:
-            # min(stop, size) - max(start, 0), as a minimum of the differences that can be least.
-            ends = [size] if end is None else [size + end] if end_wraps else [end, size]
-            if end is not None and end_wraps and begin_wraps:
-                spans = [end - begin, *ends]
-            elif begin_wraps:
-                spans = [-begin, *ends] + ([] if end is None else [end - begin - size])
-            else:
-                spans = [bound - begin for bound in ends]
-            span = greatest(facts, least(facts, *spans), 0)
+            span = greatest(
+                facts, least(facts, *_spans(size, begin, end, begin_wraps, end_wraps)), 0
+            )
             return quotient(facts, span + step - 1, step)
 
         def with_begin(facts: Facts, wraps: bool) -> Int:
@@ -71,39 +80,48 @@ def general_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, 
     return _by_direction(facts, start, stop, step, forward, forward)
 
 
-_SMALL = 2**29  # far enough from every limit that no bound is an open end in disguise
-
-
-def _symbol_count(size: Symbol, start: int | None, stop: int | None, step: int) -> Int | None:
-    """Build `max(min((size + shift) // step, cap), 0)` directly, for the commonest case."""
+def _ramp_count(facts: Facts, size: Any, start: Any, stop: Any, step: int) -> Int | None:
+    """Shortcut for constant bounds on `max(min(core, cap), 0)`, which is what they give too."""
     if step < 0:
-        start, stop, step = (
-            None if start is None else ~start,
-            None if stop is None else ~stop,
-            -step,
-        )
-    start = start or 0
-    if not (-_SMALL < start < _SMALL and step < _SMALL and (not stop or -_SMALL < stop < _SMALL)):
+        start, stop, step = _mirror(start), _mirror(stop), -step
+    start, core, cap = start or 0, size, facts.limit
+    if type(core) is not Symbol:
+        if type(core) is Max and core.args[1:] == (0,):
+            core = core.args[0]
+        if type(core) is Min and type(core.args[1]) is int:
+            core, cap = core.args
+    span = facts.settled_bounds(core)
+    if span is None or type(core) in (Min, Max) or step > _MAX_RAMP_STEP or core.weight > 6:
         return None
-    shift, cap = (-start, None) if start >= 0 else (0, -start)
-    if stop is not None:
-        if start < 0 <= stop:
-            return None  # rises, then falls
-        if stop < 0:
-            shift += stop
-        if (start < 0) == (stop < 0):
-            cap = stop - start
-    if cap is not None and cap <= 0:
-        return 0
-    whole, rest = divmod(shift + step - 1, step)
-    count: Int = size
-    if step > 1:
-        count = FloorDiv(Sum(((size, 1),), rest) if rest else size, step)
-    if whole:
-        count = Sum(((count, 1),), whole)  # type: ignore[arg-type]
-    if cap is not None:
-        count = Min(count, (cap + step - 1) // step)
-    return Max(count, 0) if whole < 0 else count
+    low, high = span[0], min(span[1], facts.limit)
+    shift, falling = -start if start > 0 else 0, None
+    cap = cap + shift if stop is None or stop >= 0 else cap + shift + stop
+    if start < 0:
+        cap = min(cap, -start if stop is None or stop >= 0 else stop - start)
+    if stop is not None and stop < 0:
+        shift += stop
+    elif stop is not None:
+        cap = min(cap, stop + shift)
+        if start < 0 and stop - start - high < cap:  # the window slides past the stop
+            if core is not size or low > 0:
+                return None
+            falling = floordiv(add(stop - start + step - 1, size, -1), step)
+    shift += step - 1
+    low, high, cap = (low + shift) // step, (high + shift) // step, (cap + step - 1) // step
+    if min(high, cap) <= max(low, 0):
+        return max(min(low, cap), 0)
+    if type(core) is Symbol and step > 1:
+        count: Any = FloorDiv(Sum(((core, 1),), shift % step) if shift % step else core, step)
+        count = Sum(((count, 1),), shift // step) if shift // step else count
+    else:
+        count = floordiv(add(core, shift), step)
+        if type(count) is not Symbol and facts.settled_bounds(count) is None:
+            return None
+    if falling is not None:
+        caps = [cap] if cap < min(high, (stop - start + step - 1) // step) else []
+        return Max(assemble(Min, [count, falling, *caps]), 0)
+    count = Min(count, cap) if cap < high else count
+    return Max(count, 0) if low < 0 else count
 
 
 def range_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, step: Int) -> Int:
@@ -121,11 +139,21 @@ def range_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, st
             return len(range(size)[start:stop:step])
         if not start and stop is None and step == 1:
             return size
-        if type(size) is Symbol and facts.blank:
-            count = _symbol_count(size, start, stop, step)
-            if count is not None:
-                return count
+        count = _ramp_count(facts, size, start, stop, step)
+        if count is not None:
+            return count
     return general_count(facts, size, start, stop, step)
+
+
+def range_is_empty(facts: Facts, size: Int, start: Int, stop: Int, step: Int) -> Bool:
+    """Return the condition that `start:stop:step` takes nothing."""
+    if type(start) is int and type(stop) is int and type(step) is int:
+        begin, end = (start, stop) if step > 0 else (~start, ~stop)
+        spans = _spans(size, begin, end, begin < 0, end < 0)
+        if not any([type(span) is int and span <= 0 for span in spans]):
+            return any_of([span <= 0 for span in spans])
+        return True
+    return range_count(facts, size, start, stop, step) <= 0
 
 
 def range_first(facts: Facts, size: Int, start: Int | None, step: Int) -> Int:

@@ -33,7 +33,12 @@ class Requirement(NamedTuple):
 
     condition: Condition
     error: type[SliceError]
-    reason: str
+    template: str
+    values: tuple[object, ...]
+
+    @property
+    def reason(self) -> str:
+        return self.template.format(*self.values)
 
 
 class Indeterminate(Exception):
@@ -98,8 +103,15 @@ class Scope:
                 size = parse_int(size)
             if type(size) is int:
                 plain = 0 <= size <= limit
+            elif blank and type(size) is Symbol:
+                plain = size.name != AXIS_SIZE.name
             else:
-                plain = blank and type(size) is Symbol and size.name != AXIS_SIZE.name
+                span = self.facts.settled_bounds(size)
+                plain = (
+                    span is not None
+                    and 0 <= span[0] <= limit
+                    and AXIS_SIZE.name not in size.symbols
+                )
             shape.append(size if plain else self._size(size, len(shape)))
         return tuple(shape)
 
@@ -135,21 +147,23 @@ class Scope:
     def require(self, condition: Bool, reason: str, *values: object) -> None:
         """State what the op's framework checks. `values` fill the `{}` in `reason`."""
         if condition is not True:
-            self._add(condition, InvalidSliceError, reason.format(*values))
+            self._add(condition, InvalidSliceError, reason, values)
 
     def require_defined(self, condition: Bool, reason: str, *values: object) -> None:
         """State what keeps the op's runtime from a fault."""
         if condition is not True:
-            self._add(condition, UndefinedSliceError, reason.format(*values))
+            self._add(condition, UndefinedSliceError, reason, values)
 
-    def _add(self, condition: Bool, error: type[SliceError], reason: str) -> None:
+    def _add(
+        self, condition: Bool, error: type[SliceError], reason: str, values: tuple[object, ...]
+    ) -> None:
         reason = f"{self.op}: {reason}" if self.op else reason
         for part in conjuncts(condition):
             part = simplify(self.facts, part)
             if part is False:
-                raise error(reason)
+                raise error(reason.format(*values))
             if part is not True:
-                self.requirements.append(Requirement(part, error, reason))
+                self.requirements.append(Requirement(part, error, reason, values))
                 self.facts = self.facts.assume(part)
 
     def public(self, value: Int) -> Int | None:

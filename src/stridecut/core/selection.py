@@ -105,8 +105,11 @@ def _range_values(
 
 def _pick_value(entry: Entry, size: Int, axis: int, scope: Scope) -> Int:
     position = scope.bound(entry, size)  # type: ignore[arg-type]
+    reach = (
+        (max(position + 1, -position),) if isinstance(position, int) else (position + 1, -position)
+    )
     scope.require(
-        (position < size) & (position >= -size),
+        all_of([size >= needed for needed in reach]),
         "index {0} is out of range for axis {1} of size {2}; it must be in [{3}, {2})",
         position, axis, size, -size,
     )  # fmt: skip

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import prod
 from typing import Self
 
-from stridecut.core.clamp import range_count
+from stridecut.core.clamp import range_count, range_is_empty
 from stridecut.core.index import WHOLE, Entry, Index, Range, Reach
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.common.attributes import Axes, Bounds
@@ -63,7 +63,7 @@ class StridedSlice(ListedSlice, name="relax.strided_slice"):
             if self.assume_inbound:
                 _assume_inbound(axis, size, begin, end, stride, scope)
             scope.require(
-                _progress(scope.facts, size, begin, end, stride) >= 0,
+                range_is_empty(scope.facts, size, end, begin, stride),
                 "axis {} of size {} has begin {} beyond end {} for stride {}; once clamped, they "
                 "must not cross (write equal bounds for an empty result)",
                 axis, size, begin, end, stride,

@@ -64,9 +64,9 @@ def _faults(use: Use) -> Iterator[Fault]:
         return
     if op.has_unknowns:  # almost any fault is possible with some bound, so none is news
         return
-    for condition, error_type, reason in scope.requirements:
-        yield Fault(_kind(error_type), negate(condition), reason, facts)
-        facts = facts.assume(condition)
+    for need in scope.requirements:
+        yield Fault(_kind(need.error), negate(need.condition), need.reason, facts)
+        facts = facts.assume(need.condition)
     for when, message in op.hazards(shape, scope):
         if not never(scope.facts, when):
             yield Fault("hazard", when, f"{op.name}: {message}", scope.facts)

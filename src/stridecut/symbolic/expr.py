@@ -7,6 +7,8 @@ Rewrites that need ranges live in `facts`. A constant is always a plain `int`.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib import import_module
 from math import gcd
 from operator import attrgetter, index
 from typing import Any, TypeAlias
@@ -118,10 +120,13 @@ def _operator(function: Callable[[Any, Any], Any]) -> Callable[[Expr, Int], Any]
     return method
 
 
-def _at_least(left: Int, right: Int) -> Any:
-    from stridecut.symbolic.conditions import nonnegative
+@cache
+def _conditions() -> Any:
+    return import_module("stridecut.symbolic.conditions")  # which imports this module
 
-    return nonnegative(add(left, right, -1))
+
+def _at_least(left: Int, right: Int) -> Any:
+    return _conditions().nonnegative(add(left, right, -1))
 
 
 class Expr(Node):
@@ -291,6 +296,9 @@ def add(left: Int, right: Int, factor: int = 1) -> Int:
             return left
         terms, constant = split(left)
         return join(terms, constant + factor * right)
+    if isinstance(left, int):
+        terms, constant = split(right)
+        return join(tuple([(atom, c * factor) for atom, c in terms]), left + factor * constant)
     return combine(((left, 1), (right, factor)))
 
 

@@ -62,6 +62,7 @@ class Facts:
         "_memo",
         "_ranges",
         "_related",
+        "_tied",
         "_witnesses",
         "allowance",
         "limit",
@@ -73,6 +74,7 @@ class Facts:
         self.allowance: Budget | None = None  # for quick searches, shared with derived facts
         self.relations: tuple[Condition, ...] = ()  # all that a symbol's range does not say
         self._related: frozenset[str] = frozenset()
+        self._tied: frozenset[str] = frozenset()  # those in a relation that may shorten a ramp
         self._ranges: dict[str, Interval] = {}
         self._forms: dict[Terms, Interval] = {}  # bounds that relations put on linear forms
         self._memo: dict[Node, Interval | bool] = {}
@@ -80,7 +82,7 @@ class Facts:
 
     def _copy(self) -> Facts:
         facts = Facts(self.limit)
-        facts.relations, facts._related = self.relations, self._related
+        facts.relations, facts._related, facts._tied = self.relations, self._related, self._tied
         facts._ranges, facts._forms = dict(self._ranges), self._forms
         facts.allowance, facts._witnesses = self.allowance, self._witnesses
         return facts
@@ -117,6 +119,10 @@ class Facts:
         """The symbols that something is assumed about."""
         return self._related.union(self._ranges)
 
+    def unrelated(self, node: Node) -> bool:
+        """Whether ranges are all that is known of a node's symbols."""
+        return not self._related or self._related.isdisjoint(node.symbols)
+
     def signed(self, names: Iterable[str]) -> Facts:
         """Let these symbols be negative. Call it before assuming anything about them."""
         facts = self._copy()
@@ -133,6 +139,8 @@ class Facts:
             if not (isinstance(part, Compare) and facts._narrow(part)):
                 facts.relations += (part,)
                 facts._related |= part.symbols
+                if type(part) is Compare and part.relation != NONZERO:
+                    facts._tied |= part.symbols
             facts._memo.clear()
         return facts
 
@@ -175,6 +183,33 @@ class Facts:
                 low, high = max(low, min(ends)), min(high, max(ends))
         self._remember(value, (low, high))
         return low, high
+
+    def settled_bounds(self, value: Any) -> Interval | None:
+        """Return the bounds of a plain ramp of one symbol that the facts cannot shorten.
+
+        That is the commonest expression by far, and needs no search. Any other gives `None`.
+        """
+        kind = type(value)
+        if kind is Symbol:
+            span = self._ranges.get(value.name) or (0, self.limit)
+            return None if span[0] == span[1] or value.name in self._tied else span
+        if kind is Sum and len(value.terms) == 1:
+            atom, factor = value.terms[0]
+            inner = None if type(atom) in (Min, Max) else self.settled_bounds(atom)
+            if inner is None:
+                return None
+            low, high = inner[0] * factor + value.constant, inner[1] * factor + value.constant
+            return (low, high) if factor > 0 else (high, low)
+        if kind not in (FloorDiv, Min, Max) or type(edge := value.args[1]) is not int:
+            return None
+        if (inner := self.settled_bounds(value.args[0])) is None:
+            return None
+        low, high = inner
+        if kind is FloorDiv:
+            return (low // edge, high // edge) if high // edge - low // edge > 1 else None
+        if not low < edge < high:
+            return None
+        return (low, edge) if kind is Min else (edge, high)
 
     def _interval(self, value: Expr) -> Interval:
         if type(value) is Sum:
@@ -233,7 +268,7 @@ class Facts:
         if (
             type(condition) is Compare
             and condition.relation == NONNEGATIVE
-            and self._related.isdisjoint(condition.symbols)
+            and self.unrelated(condition)
             and _read_once(condition.value)
         ):
             return False  # the interval was exact

@@ -11,6 +11,7 @@ from stridecut.symbolic.budget import Undecided
 from stridecut.symbolic.conditions import (
     NONNEGATIVE,
     ZERO,
+    AnyOf,
     Bool,
     Compare,
     Condition,
@@ -214,7 +215,7 @@ def simplify(facts: Facts, value: Any) -> Any:
     >>> simplify(Facts(), extreme(Min, [n, 2]) + extreme(Max, [n - 2, 0]))
     n
     """
-    if not isinstance(value, Node):
+    if not isinstance(value, Node) or _is_settled(facts, value):
         return value
     if value.weight > _MAX_TIDY_WEIGHT // 4:
         facts = facts.rationed()
@@ -224,6 +225,26 @@ def simplify(facts: Facts, value: Any) -> Any:
             if weight_of(shorter := _reduce(facts, rewritten)) < weight_of(value):
                 value = shorter
     return value
+
+
+def _is_settled(facts: Facts, node: Node) -> bool:
+    """Whether this is a plain ramp, or an open question about a symbol's range."""
+    if not isinstance(node, Condition):
+        return facts.settled_bounds(node) is not None
+    if not isinstance(node, Compare):
+        return type(node) is AnyOf and len(node.args) == 2 and _leave_a_gap(facts, *node.args)
+    if node.relation != NONNEGATIVE or node.value.height > 2 or not facts.unrelated(node):
+        return False
+    span = facts.settled_bounds(node.value) if type(node.value) in (Symbol, Sum) else None
+    return span is not None and span[0] < 0 <= span[1]
+
+
+def _leave_a_gap(facts: Facts, a: Any, b: Any) -> bool:
+    """Whether these are `n <= 0` and `n >= 3`, say, so that some value meets neither."""
+    if not (type(a) is type(b) is Compare and _is_settled(facts, a) and _is_settled(facts, b)):
+        return False
+    total = a.value + b.value
+    return isinstance(total, int) and total < -1
 
 
 def _reduce(facts: Facts, value: Any) -> Any:

@@ -24,6 +24,8 @@ def python_clamp(facts: Facts, size: Int, bound: Int, step: Int) -> Int:
 
 def start_inside(facts: Facts, size: Int, start: Int, stop: Int | None, step: Int) -> Int:
     """Return the Python start that means what ONNX's does: going backward, never before 0."""
+    if type(step) is int and (step > 0 or (type(start) is int and start >= -1)):
+        return start
     harmless = (step >= 0) | (start >= -size) | (stop is not None and stop >= -size)
     if start == -1 or facts.proves(harmless):
         return start
