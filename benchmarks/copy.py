@@ -38,7 +38,7 @@ def measure(workload, in_cache):
     wanted = [x[index].copy() for index in workload.indices]
     written = sum(result.nbytes for result in wanted)
     traffic = touched_bytes(x, workload.indices) + written
-    count = 1 if in_cache else sets_for(traffic)
+    count = 1 if in_cache else sets_for(traffic, x.nbytes)
     pairs = [(x.copy("K"), [np.zeros_like(result) for result in wanted]) for _ in range(count)]
     contenders = {}
     for name, peer in {

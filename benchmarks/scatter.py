@@ -45,7 +45,7 @@ def measure(workload, job, in_cache):
     wanted = x.copy("K")
     by_numpy(wanted, index, value)
     plan = workloads.forward_and_flips(x.shape, index)
-    count = 1 if in_cache else sets_for(x.nbytes + value.nbytes)
+    count = 1 if in_cache else sets_for(x.nbytes + value.nbytes, x.nbytes)
     pairs = [(x.copy("K"), value.copy()) for _ in range(count)]
     contenders = {
         "ours": [partial(ours, a, index, b) for a, b in pairs],

@@ -40,9 +40,9 @@ def print_table(header, rows):
     print()
 
 
-def sets_for(traffic):
-    """Return how many sets of buffers it takes to touch 128 MB, within reason."""
-    return min(-(-128 * 2**20 // traffic), 6000)
+def sets_for(traffic, size):
+    """Return how many sets of buffers it takes to touch 128 MB, as far as 2 GB of them go."""
+    return min(-(-128 * 2**20 // traffic), 6000, -(-(2**31) // size))
 
 
 def rotating(calls):

@@ -13,7 +13,7 @@ LONG_ROW_BYTES = 2048
 _BLOCK_BYTES = 128
 _MAX_BLOCK_BYTES = 256
 _SPARSE = 12  # past this many source bytes for each one taken, shuffles lose to single moves
-_CONFLICT_BYTES = 1024  # lines at multiples of this compete for a few cache sets
+CONFLICT_BYTES = 1024  # lines at multiples of this compete for a few cache sets
 
 
 def row_pattern(cell: Cell, along: Loop, streaming: bool) -> Pattern:
@@ -53,19 +53,28 @@ def row_pattern(cell: Cell, along: Loop, streaming: bool) -> Pattern:
         src if near else None,
         width,
         align=boundary if long and width * size % boundary == 0 else 0,
-        streaming=streaming and width * size % LANE == 0,
+        streaming=streaming
+        and width * size % (LANE if streams == 1 else LINE) == 0
+        and (long or streams == 1),
     )
 
 
-def transposing_pattern(cell: Cell, along: Loop, rows: Loop, streaming: bool) -> Pattern | None:
-    """Return the pattern that turns squares of elements in registers, if one fits."""
+def transposing_pattern(cell: Cell, along: Loop, rows: Loop) -> Pattern | None:
+    """Return the pattern that turns squares of elements in registers, if one fits.
+
+    It never streams: its many half-written lines would make that several times slower.
+    """
     item = cell.size
-    if item not in (1, 2, 4, 8) or along.dst != item or abs(rows.src) > 4 * item:
+    if item not in (1, 2, 3, 4, 6, 8) or along.dst != item or abs(rows.src) > 4 * item:
         return None
     if len(cell.fan_in) > 1 or len(cell.fan_out) > 1 or cell.zeros:
         return None
+    if LANE % item:  # three-channel pixels make no square, so they are gathered
+        height, width = -(-LANE // item), 3 * VECTOR // item
+        fits = rows.count >= height and along.count >= width
+        return Pattern(moves(cell), item, None, width, height, rows.src) if fits else None
     height, width = max(LANE // item, 8), (VECTOR if item <= 2 else LINE) // item
-    if item == 4 and along.src % _CONFLICT_BYTES == 0:
+    if item == 4 and along.src % CONFLICT_BYTES == 0:
         height = LINE // item  # use up a line while it is there
     while height > rows.count and height * item > LANE:
         height //= 2
@@ -73,4 +82,4 @@ def transposing_pattern(cell: Cell, along: Loop, rows: Loop, streaming: bool) ->
         width = VECTOR // item
     if rows.count < height or along.count < width:
         return None
-    return Pattern(moves(cell), item, None, width, height, rows.src, streaming=streaming)
+    return Pattern(moves(cell), item, None, width, height, rows.src)

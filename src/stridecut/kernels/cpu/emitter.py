@@ -127,7 +127,8 @@ class _Kernel:
             hulls = {base: (min(row), max(row) + 1) for base, row in self.block.items()}
             ahead = select(wraps, strides.dst_ahead + strides.dst_jump, strides.dst_ahead)
             self._prefetch(dst_at, hulls, ahead, writing=True)
-        stores = self._transposed(gatherer) if self.pattern.height > 1 else self._gathered(gatherer)
+        squares = self.pattern.height > 1 and LANE % len(self.pattern.cell) == 0
+        stores = self._transposed(gatherer) if squares else self._gathered(gatherer)
         if not self.pattern.streaming:
             for base, offset, value in stores:
                 self._store(dst_at(base) + offset, value)
@@ -136,13 +137,17 @@ class _Kernel:
         bits = dsts[0] * 0
         for base, row in self.block.items():
             bits |= dst_at(base) + min(row)
-        with self.code.builder.if_else((bits & (LANE - 1)).equals(0)) as (aligned, unaligned):
+        boundary = LANE if len(dsts) == 1 else LINE  # only one stream may leave a line half full
+        with self.code.builder.if_else((bits & (boundary - 1)).equals(0)) as (aligned, unaligned):
             with aligned:
                 for address, value in addressed:
-                    self._stream(gatherer, address, value)
+                    self._stream(gatherer, address, value, LANE)
             with unaligned:
                 for address, value in addressed:
-                    self._store(address, value)
+                    if len(dsts) == 1:  # mixing both kinds of store in a line stalls
+                        self._stream(gatherer, address, value, 1)
+                    else:
+                        self._store(address, value)
 
     def _prefetch(self, at: Any, hulls: Any, ahead: Word, writing: bool) -> None:
         for base, (low, high) in hulls.items():
@@ -179,11 +184,11 @@ class _Kernel:
     def _store(self, address: Word, value: Any) -> None:
         self.code.builder.store(value, address.pointer(value.type), align=1)
 
-    def _stream(self, gatherer: Gatherer, address: Word, value: Any) -> None:
+    def _stream(self, gatherer: Gatherer, address: Word, value: Any, align: int) -> None:
         """Store past the cache, a lane at a time: allocators align to no more than that."""
         builder = self.code.builder
         hint = self.code.module.add_metadata([I32(1)])
         for start in range(0, value.type.count, LANE):
             lane = gatherer.shuffle(value, value, range(start, start + LANE))
-            store = builder.store(lane, (address + start).pointer(lane.type), align=LANE)
+            store = builder.store(lane, (address + start).pointer(lane.type), align=align)
             store.set_metadata("nontemporal", hint)

@@ -59,6 +59,10 @@ def emit_runtime(triple: str) -> Any:
     share = _emit_share(module, chunk)
     _emit_worker(module, share)
     _emit_entry(module, _emit_run(module, chunk, share))
+    for function in module.functions:
+        if not function.is_declaration:  # it runs once a tile, so a quick compile matters more
+            function.attributes.add("noinline")
+            function.attributes.add("optnone")
     return module
 
 

@@ -5,7 +5,12 @@ from __future__ import annotations
 from math import prod
 from typing import NamedTuple
 
-from stridecut.kernels.cpu.blocks import LONG_ROW_BYTES, row_pattern, transposing_pattern
+from stridecut.kernels.cpu.blocks import (
+    CONFLICT_BYTES,
+    LONG_ROW_BYTES,
+    row_pattern,
+    transposing_pattern,
+)
 from stridecut.kernels.cpu.cells import MAX_CELL, ONCE, Cell, Work, with_planes
 from stridecut.kernels.cpu.pattern import LANE, LINE, Pattern, Strides
 from stridecut.kernels.cpu.program import MIN_TILE_BYTES, Task, TileLoop, tile_bytes
@@ -81,11 +86,11 @@ def _in_order(cell: Cell, along: Loop, outer: list[Loop], streaming: bool) -> _T
     )
 
 
-def _crossing(cell: Cell, along: Loop, rows: Loop, streaming: bool) -> _Tiling:
+def _crossing(cell: Cell, along: Loop, rows: Loop, cold: bool) -> _Tiling:
     """Tile a transposition, so that each cache line is used up before it is evicted."""
-    pattern = transposing_pattern(cell, along, rows, streaming and rows.dst % LANE == 0)
-    streamed = pattern is not None and pattern.streaming  # then half-written lines cost more
-    cells = min(along.count, max(_CROSSING_CELLS, streamed * _CROSSING_BYTES // cell.size))
+    pattern = transposing_pattern(cell, along, rows)
+    wide = cold and pattern is not None and along.src % CONFLICT_BYTES != 0
+    cells = min(along.count, _CROSSING_CELLS * (4 if wide else 1))
     return _Tiling(
         pattern or row_pattern(cell, along, False),
         rows,

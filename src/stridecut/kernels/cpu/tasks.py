@@ -10,6 +10,9 @@ from stridecut.kernels.cpu.schedule import schedule
 from stridecut.kernels.loops import Loop, Nest
 
 
+_STREAMED_ROW_BYTES = 8192
+
+
 def copy_tasks(nests: Sequence[Nest], streaming: bool) -> list[Task]:
     """Return the tasks that copy array 0 into arrays 1, 2, ..., one nest for each.
 
@@ -62,6 +65,8 @@ def gradient_tasks(nest: Nest, size: int, zeroed: bool, streaming: bool) -> list
     else:
         works = [scatter(cell_span if cell_span > cell.size else 0, loops, 0)]
         gaps = _gaps(loops, cell_span, nest.dst_offset, size)
+    # Tasks share the lines at the ends of rows, and streaming part of a line is slow.
+    streaming &= not outer or along.count * along.dst >= _STREAMED_ROW_BYTES
     return [schedule(work, streaming) for work in (works if zeroed else [*works, *gaps])]
 
 
