@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import gcd
 from typing import Any
 
@@ -45,6 +45,7 @@ Interval = tuple[int, int]
 _ALLOWANCE = 8 * QUICK
 _MEMO_SIZE = 4096
 _WITNESSES = 4
+_PROBED_SYMBOLS = 4
 _MAX_QUICK_WEIGHT = 200
 _MAX_QUICK_RELATIONS = 24
 
@@ -284,7 +285,7 @@ class Facts:
             return False
         whole: Any = all_of([condition, *relations])
         several = len(symbols_of(whole)) > 1
-        if several and any(self._allows(whole, values) for values in self._witnesses):
+        if several and any(satisfied(whole, values) for values in self._probes(whole.symbols)):
             return False
         try:
             found = solve([whole], self.bounds, QUICK)
@@ -295,12 +296,16 @@ class Facts:
             self._witnesses = (found, *self._witnesses[: _WITNESSES - 1])
         return found is None
 
-    def _allows(self, condition: Condition, values: dict[str, int]) -> bool:
-        for name in condition.symbols:
-            low, high = self._ranges.get(name) or (0, self.limit)
-            if not low <= values.get(name, high + 1) <= high:
-                return False
-        return satisfied(condition, values)
+    def _probes(self, symbols: frozenset[str]) -> Iterator[dict[str, int]]:
+        """Yield points that often spoil a proof. Trying one costs far less than a search."""
+        ranges = {name: self._ranges.get(name) or (0, self.limit) for name in sorted(symbols)}
+        usual = {name: max(low, 0) + 2 + i for i, (name, (low, _)) in enumerate(ranges.items())}
+        edges = [{name: edge} for edge in (0, 1) for name in list(ranges)[:_PROBED_SYMBOLS]]
+        for change in (*self._witnesses, {}, *edges, *[dict.fromkeys(ranges, v) for v in (0, 1)]):
+            yield {
+                name: min(max(change.get(name, usual[name]), low), high)
+                for name, (low, high) in ranges.items()
+            }
 
     def decide(self, condition: Bool) -> bool | None:
         """Return `True` if it always holds, `False` if it never does, and otherwise `None`."""
