@@ -155,20 +155,6 @@ def test_a_long_chain_stays_small(seed):
         assert value_at(count, n=size) == len(taken)
 
 
-def test_the_shortcut_for_known_shapes_agrees_with_the_engine():
-    def outcome(spec, shape):
-        try:
-            return sc.infer_shape(spec, shape)
-        except sc.SliceError as error:
-            return str(error)
-
-    rng = random.Random(0)
-    for _ in range(1000):
-        index = random_index(rng, 3) + random_index(rng, 1)
-        shape = tuple(rng.randint(0, 4) for _ in range(rng.randint(0, 4)))
-        assert outcome(index, shape) == outcome(sc.chain(index), shape)
-
-
 def test_unknowns_spoil_no_more_than_they_must():
     assert sc.infer_shape("[1:]", None) is None
     assert sc.infer_shape("[1:, 1:, 0:0]", (None, 5, None)) == (None, 4, 0)

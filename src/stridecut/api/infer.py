@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 from stridecut.api.reading import open_scope, read, select
 from stridecut.api.spec import Spec, ops_of
 from stridecut.core import layout as layouts
-from stridecut.core.index import MAX_RANK
+from stridecut.core.index import MAX_RANK, from_python
 from stridecut.core.layout import Layout, row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, mentions_placeholder
 from stridecut.core.selection import output_shape
 from stridecut.dialects.common.attributes import list_of, read_int
 from stridecut.dialects.common.op import Op
 from stridecut.errors import LimitError, SliceError, quoted
-from stridecut.symbolic import INT64_MAX, Assumptions, Expr, Facts, Int, as_int
+from stridecut.symbolic import Assumptions, Expr, Facts, Int, as_int
 
 PublicShape: TypeAlias = "tuple[int | Expr | None, ...] | None"
 
@@ -49,32 +49,6 @@ def shape_after(ops: Iterable[Op], shape: Shape | None, scope: Scope) -> Shape |
     return shape
 
 
-def _known_shape(index: Any, shape: Any) -> tuple[int, ...] | None:
-    """Shortcut: let Python measure a plain index on integer sizes. Anything else gives `None`."""
-    for size in shape:
-        if type(size) is not int or not 0 <= size <= INT64_MAX:
-            return None
-    sizes, axis, elided = [], 0, False
-    try:
-        for position, entry in enumerate(index):
-            if type(entry) is slice:
-                sizes.append(len(range(shape[axis])[entry]))
-                axis += 1
-            elif type(entry) is int and -shape[axis] <= entry < shape[axis]:
-                axis += 1
-            elif entry is None:
-                sizes.append(1)
-            elif entry is ... and not elided:
-                end = len(shape) - len([e for e in index[position + 1 :] if e is not None])
-                sizes += shape[axis : max(axis, end)]
-                axis, elided = max(axis, end), True
-            else:
-                return None
-    except (IndexError, TypeError, ValueError):
-        return None
-    return (*sizes, *shape[axis:]) if len(index) + len(shape) <= MAX_RANK else None
-
-
 def infer_shape(spec: Spec, shape: ShapeLike, assume: Assumptions = ()) -> PublicShape:
     """Return the output shape, right at every size where the slice is valid.
 
@@ -84,12 +58,14 @@ def infer_shape(spec: Spec, shape: ShapeLike, assume: Assumptions = ()) -> Publi
     >>> infer_shape("[1:-1, -5:, ::2]", (10, "n", "m"))
     (8, min(n, 5), (m + 1) // 2)
     """
-    plain = type(spec) is tuple and type(shape) is tuple and assume == ()
-    if plain and (known := _known_shape(spec, shape)) is not None:
-        return known
-    ops = ops_of(spec)
-    scope = open_scope(ops, assume)
-    sizes = shape_after(ops, None if shape is None else scope.shape(shape), scope)
+    sizes: Shape | None
+    if type(spec) is tuple and shape is not None:  # the commonest call needs no op built for it
+        scope = open_scope((), assume)
+        sizes = output_shape(from_python(spec), scope.shape(shape), scope)
+    else:
+        ops = ops_of(spec)
+        scope = open_scope(ops, assume)
+        sizes = shape_after(ops, None if shape is None else scope.shape(shape), scope)
     if sizes is None or (not scope.placeholders and scope.facts.blank):
         return sizes
     return tuple(map(scope.public, sizes))
