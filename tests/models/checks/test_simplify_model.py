@@ -216,3 +216,10 @@ def test_the_command_carries_external_data_and_spares_its_input(cli, tmp_path):
     content = source.read_bytes()
     assert cli("simplify", source, "-o", source).status == 2
     assert source.read_bytes() == content
+
+
+def test_no_rewrite_rests_on_the_agreement_of_an_empty_operand():
+    nodes = "c = Concat<axis = 0>(x, w)\n" + cut("y", "x", [0], [4], [1])
+    model = onnx_model(f"g (float[a, n] x, float[k, 4] w) => (y, c) {{ {nodes} }}")
+    feeds = [{"x": ramp(0, 7), "w": ramp(2, 4)}]
+    assert_same_outputs(model, models.simplify(model).model, feeds)

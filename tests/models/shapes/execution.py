@@ -156,8 +156,7 @@ class Comparison:
 
     def _check_requirements(self, bound):
         for need in self.analysis.requirements:
-            # onnxruntime lets empty operands of a Concat disagree.
-            if need.body.guard is True and not need.reason.startswith("Concat"):
+            if need.body.guard is True and need.enforced:
                 assert substitute(need.condition, bound) is not False, (need.reason, bound)
 
     def _check_values(self, results, bound):

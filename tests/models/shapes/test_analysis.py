@@ -94,6 +94,12 @@ def test_a_size_from_data_propagates_until_it_is_told():
     assert shape_text(program("float[n] x, bool[n] m", nodes)) == "n"
 
 
+@pytest.mark.parametrize("other", ["float[k, 3] w", "float[k, m] w"])
+def test_an_operand_of_a_concat_that_may_be_empty_is_not_told_by_the_others(other):
+    nodes = "t = NonZero(x); f = Cast<to = 1>(t); y = Concat<axis = 0>(f, w)"
+    assert Comparison(program(f"float[n] x, {other}", nodes)).sweep(range(4))
+
+
 def test_sizes_from_different_data_differ():
     model = program("float[n] x, float[n] w", "t = NonZero(x); y = NonZero(w)")
     assert shape_text(model, "t") != shape_text(model, "y")

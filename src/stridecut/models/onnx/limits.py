@@ -26,7 +26,7 @@ def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
             needs.setdefault(need.condition, need)
     facts, turns = analysis.assumed, turns_of(analysis) if needs else []
     places = {id(node): place for place, node in enumerate(analysis.main.proto.node)}
-    for condition, node, body, reason in islice(needs.values(), MAX_CONSIDERED):
+    for condition, node, body, reason, _ in islice(needs.values(), MAX_CONSIDERED):
         failing = f"{node.op_type} {quoted(node_name(node, body), 120)}"
         if not isinstance(condition, Condition):
             yield Finding("warning", "run", (), f"{failing} fails at every size ({reason})")

@@ -96,6 +96,8 @@ class Need(NamedTuple):
     node: NodeProto
     body: Body
     reason: str
+    enforced: bool = True
+    """Whether runtimes insist on it. What only the specification demands is never a fact."""
 
 
 @dataclass

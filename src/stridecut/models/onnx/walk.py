@@ -93,8 +93,8 @@ class Walk:
             return self.ranges
         self._close(known, 0)
         for need in analysis.requirements:
-            if need.body.guard is True:
-                known.learn(need.condition)  # also what the specification alone demands
+            if need.body.guard is True and need.enforced:
+                known.learn(need.condition)  # also those too costly to carry along the way
         for body in known.bodies:
             body.facts = known.facts
         return None

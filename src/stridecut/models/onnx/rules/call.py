@@ -87,13 +87,13 @@ class Call:
     def fresh(self) -> Symbol:
         return self.known.fresh.make()
 
-    def require(self, condition: Bool, reason: str, *values: object, rely: bool = True) -> None:
-        """State what the node fails without. It becomes a fact if runtimes can be `rely`-ed on."""
+    def require(self, condition: Bool, reason: str, *values: object, enforced: bool = True) -> None:
+        """State what the node fails without. It becomes a fact if runtimes enforce it."""
         if condition is True:
             return
-        for part in self.known.news(condition, rely):
-            self.analysis.requirements.append(self._need(part, reason.format(*values)))
-            if rely and is_cheap(part):
+        for part in self.known.news(condition, enforced):
+            self.analysis.requirements.append(self._need(part, reason.format(*values), enforced))
+            if enforced and is_cheap(part):
                 self.known.learn(part)
 
     def agree(self, sizes: Sequence[Int], what: str) -> Int:
@@ -118,8 +118,8 @@ class Call:
         parts = self.known.news(condition, as_fact=False)
         self.analysis.premises += [self._need(part, reason) for part in parts]
 
-    def _need(self, condition: Bool, reason: str) -> Need:
-        return Need(condition, self.node, self.body, f"{self.node.op_type}: {reason}")
+    def _need(self, condition: Bool, reason: str, enforced: bool = True) -> Need:
+        return Need(condition, self.node, self.body, f"{self.node.op_type}: {reason}", enforced)
 
 
 def wrapped(axis: object, rank: int) -> int:

@@ -27,18 +27,16 @@ def _common(call: Call, shapes: Sequence[Shape], axis: int) -> Int:
     if len(sizes) == 1:
         return sizes[0]
     best = known.plainest(sizes)
-    if all([size == best or known.solve(size, best) for size in sizes]):
-        return best
     empties = [known.is_empty(*shape) for shape in shapes]
     filled = [shape[axis] for shape, empty in zip(shapes, empties, strict=True) if empty is False]
     agreed = call.agree(filled, what) if filled else None
     for size in sizes:
         call.require(
-            eq(size, best), "{} must agree, and are {} and {}", what, best, size, rely=False
+            eq(size, best), "{} must agree, and are {} and {}", what, best, size, enforced=False
         )
     if agreed is not None:
         return agreed
-    if len(shapes) > _MAX_DISTINCT:
+    if len(shapes) > _MAX_DISTINCT or not all(map(call.analysis.symbols.determine, sizes)):
         return call.fresh()
     result = sizes[0]
     if not known.facts.proves(negate(empties[0]) | all_of(empties[1:])):
