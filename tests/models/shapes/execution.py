@@ -75,9 +75,9 @@ def recorded_feeds(path):
 class Comparison:
     """A model run without its annotations, with every tensor as an output."""
 
-    def __init__(self, model):
-        self.annotated = shapes(model).model
-        self.analysis = analyse(model)
+    def __init__(self, model, assume=()):
+        self.annotated = shapes(model, assume=assume).model
+        self.analysis = analyse(model, assume)
         bare = onnx.ModelProto()
         bare.CopyFrom(model)
         del bare.graph.value_info[:], bare.graph.output[:]

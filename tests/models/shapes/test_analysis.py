@@ -15,6 +15,7 @@ from tests.models.shapes.execution import (
     DATA,
     REFUSALS,
     Comparison,
+    model_of,
     open_session,
     program,
     recorded_feeds,
@@ -146,10 +147,34 @@ def test_floats_are_followed_where_they_are_proved_exact():
 
 
 def test_limits_of_number_types_are_reported():
-    resized = program("float[1, n] x", "y = Resize(x, , #[1.0, 2.0])")
-    assert shapes(resized).limits == ("n <= 8388608",)
+    resized = program("float[1, 3, h, w] x", "y = Resize(x, , #[1.0, 1.0, 2.0, 2.0])")
+    assert shapes(resized).limits == ("h <= 8388608", "w <= 8388608")
+    assert shape_text(resized) == "1, 3, 2*h, 2*w"
     narrowed = program("float[n] x", "s = Shape(x); y = Cast<to = 6>(s)")
     assert shapes(narrowed).limits == ("n <= 2147483647",)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "size"),
+    [
+        ("y = Resize(x, , #[1.0, .9990234375])", 17_409),
+        ("s = Size(x); f = Cast<to = 1>(s); y = Range(#0.0, f, #1.0)", 2**24 + 1),
+    ],
+)
+def test_a_limit_that_a_real_run_can_pass_is_not_presumed(nodes, size):
+    model = program("float[1, n] x", nodes)
+    comparison = Comparison(model)
+    assert comparison.check({"x": np.zeros((1, size), np.float32)})
+    assert "unk" not in shape_text(model, assume=shapes(model).hints)
+
+
+def test_an_output_keeps_its_declared_rank_unless_that_varies():
+    def declared(nodes):
+        model = model_of(f"(float[n, 1] x) => (float[n] y) {{ {nodes} y = Neg(t) }}")
+        return shapes(model).model.graph.output[0].type.tensor_type.HasField("shape")
+
+    assert not declared("t = Squeeze(x)")
+    assert declared("t = local.Mystery(x)")
 
 
 def test_arithmetic_that_overflows_is_not_followed():

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from stridecut.models import shapes
 from tests.models.shapes.execution import Comparison, program
 
 X1, X2, X3 = "float[a] x", "float[a, b] x", "float[a, b, c] x"
@@ -97,9 +98,13 @@ FROM_DATA = [
 ]
 
 
+def at_small_sizes(model):
+    return Comparison(model, shapes(model).hints)
+
+
 @pytest.mark.parametrize(("inputs", "nodes"), RESOLVED + FROM_DATA)
 def test_op(inputs, nodes):
-    comparison = Comparison(program(inputs, nodes))
+    comparison = at_small_sizes(program(inputs, nodes))
     assert comparison.sweep(range(5))
     assert comparison.resolved == ((inputs, nodes) in RESOLVED)
 
@@ -122,7 +127,7 @@ def test_op(inputs, nodes):
 )
 def test_other_opsets(opset, inputs, nodes):
     scales = "t = Constant<value = float[4] {1, 1, 2, 0.5}>();" if "Resize" in nodes else ""
-    comparison = Comparison(program(inputs, scales + nodes, opset))
+    comparison = at_small_sizes(program(inputs, scales + nodes, opset))
     assert comparison.sweep(range(opset > 20, 6))  # Attention crashes on empty inputs
     assert comparison.resolved
 

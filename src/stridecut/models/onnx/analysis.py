@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from stridecut.errors import SliceError, quoted, unknown_name
-from stridecut.models.onnx.io import ModelLike, load
+from stridecut.models.onnx.io import Model, ModelLike, load
+from stridecut.models.onnx.premises import within_reach
 from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.symbols import Symbols
-from stridecut.symbolic import INT64_MAX, Assumptions, read_assumptions
+from stridecut.symbolic import INT64_MAX, Assumptions, Facts, read_assumptions
 
 MAX_SIZE = INT64_MAX - 1
 """The longest axis. One short of the type's limit, so that PyTorch's end `-INT64_MAX` is open."""
@@ -26,8 +27,6 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
     (min(n, 4),)
     """
     loaded, assumed = load(model), read_assumptions(assume, MAX_SIZE)
-    from stridecut.models.onnx.walk import Walk  # it imports onnx, which `load` has found
-
     graph = loaded.proto.graph
     # From version 4 on, an initializer that is also an input is only a default.
     fixed = {tensor.name for tensor in graph.initializer} if loaded.proto.ir_version < 4 else ()
@@ -38,9 +37,20 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
             if symbols.axes
             else f"an assumption names {quoted(strangers[0])}, but no input has a symbolic size"
         )
+    declined: list[Need] = []
+    while True:  # each round doubts one more type of op
+        analysis = _walked(loaded, symbols, assumed, declined)
+        if not (reachable := within_reach(analysis)):
+            return analysis
+        declined = [*declined, *reachable]
+
+
+def _walked(model: Model, symbols: Symbols, assumed: Facts, declined: list[Need]) -> Analysis:
+    from stridecut.models.onnx.walk import Walk  # it imports onnx, which `load` has found
+
     ranges: list[Need] = []
     for restarts in range(_MAX_RESTARTS + 1):
-        analysis = Analysis(loaded, symbols, assumed, [], [], [], [])
+        analysis = Analysis(model, symbols, assumed, [], [], [], [], declined)
         found = Walk(analysis).run(ranges, may_restart=restarts < _MAX_RESTARTS)
         if found is None:
             break

@@ -45,6 +45,8 @@ class Shapes:
     """Conditions on the input sizes without which the model does not run."""
     limits: tuple[str, ...]
     """Conditions under which sizes fit the int32 or float32 that the model puts them in."""
+    hints: tuple[str, ...]
+    """Such conditions that a real run could break. Assuming them resolves more sizes."""
 
     def _sizes(self, name: str) -> list[int | str] | None:
         shape = self.tensors[name]
@@ -57,6 +59,7 @@ class Shapes:
             "counts": self.counts._asdict(),
             "requirements": list(self.requirements),
             "limits": list(self.limits),
+            "hints": list(self.hints),
             "tensors": {name: self._sizes(name) for name in self.tensors},
         }
 
@@ -68,6 +71,7 @@ class Shapes:
                 yield f"{role} {name}: {shown}"
         yield from (f"needs  {condition}" for condition in self.requirements)
         yield from (f"exact while {condition}" for condition in self.limits)
+        yield from (f"more with --assume '{condition}'" for condition in self.hints)
         tensors, unknown_rank, dimensions, resolved = self.counts
         rest = f"; {unknown_rank:,} of unknown rank" if unknown_rank else ""
         yield f"resolved {resolved:,} of {dimensions:,} dimensions in {tensors:,} tensors{rest}"
@@ -123,6 +127,7 @@ def _report(analysis: Analysis) -> Shapes:
         Counts(len(computed), computed.count(None), len(sizes), resolved),
         _conditions(analysis, [need for need in analysis.requirements if need.body.guard is True]),
         _conditions(analysis, analysis.premises),
+        _conditions(analysis, analysis.declined),
     )
 
 
@@ -164,9 +169,30 @@ def annotate(analysis: Analysis) -> None:
         if id(holder) not in kept:
             for value in holder.input if holder is not proto.graph else ():
                 writer.restate(value, found)
+            # ONNX's checker wants a rank, so an output loses its own only for a reason.
+            varying = _of_varying_rank(holder, found, proto.functions)
             for value in holder.output:
-                writer.restate(value, found, keep_rank=True)  # ONNX's checker wants one
+                writer.restate(value, found, keep_rank=value.name not in varying)
         writer.write_inside(holder, found, [value.name for value in holder.output])
+
+
+def _of_varying_rank(graph: Any, uses: Sequence[Body], functions: Iterable[Any]) -> set[str]:
+    """Return the tensors whose rank rests on sizes or data, as after a Squeeze without axes."""
+
+    def unranked(name: str) -> bool:
+        return bool(name) and _shared(uses, name).shape is None
+
+    varying: set[str] = set()
+    if not any(unranked(value.name) for value in graph.output):
+        return varying
+    domains = {"", "ai.onnx", *[function.domain for function in functions]}
+    for node in graph.node:
+        followed = node.domain in domains and node.op_type not in ("Loop", "Scan")
+        if (followed and not any(map(unranked, node.input))) or not varying.isdisjoint(node.input):
+            varying.update(
+                name for name in node.output if unranked(name) and _shared(uses, name).dtype
+            )
+    return varying
 
 
 def _shared(uses: Sequence[Body], name: str) -> Tensor:

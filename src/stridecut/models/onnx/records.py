@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stridecut.core.scope import Requirement, Shape
@@ -113,6 +114,12 @@ class Analysis:
     """What follows from the model running. Each binds only where its body runs."""
     premises: list[Need]
     """Limits of the number types that sizes pass through; the results hold within them."""
+    declined: list[Need]
+    """Such limits that a real run could pass. Nothing is presumed at ops of their types."""
+
+    @cached_property
+    def doubted_ops(self) -> set[str]:
+        return {need.node.op_type for need in self.declined}
 
     @property
     def main(self) -> Body:

@@ -37,6 +37,7 @@ class Sizer:
         labelled = [eq(Symbol(n) * c.denominator, c.numerator) for n, c in claims.items() if c]
         self.given = all_of([*labelled, *also])
         self.facts = analysis.facts.assume(self.given)
+        self._weighed: dict[tuple[int, ...], bool] = {}
 
     @cached_property
     def _needs(self) -> list[Bool]:
@@ -46,13 +47,7 @@ class Sizer:
 
     @cached_property
     def _shapes(self) -> set[Shape]:
-        weights = {tensor.name for tensor in self.analysis.model.proto.graph.initializer}
-        return {
-            tensor.shape
-            for body in self.analysis.bodies
-            for name, tensor in body.tensors.items()
-            if tensor.shape and name not in weights
-        }
+        return computed_shapes(self.analysis)
 
     def candidates(self, condition: Bool, floors: Iterable[int] = FLOORS) -> Iterator[Sizes]:
         """Yield distinct sizes at which the condition holds, the most telling first."""
@@ -101,11 +96,29 @@ class Sizer:
         return None
 
     def _affordable(self, sizes: Sizes) -> bool:
-        for shape in self._shapes:
-            known = [value_at(size, sizes) for size in shape]
-            if prod(max(size, 1) for size in known if isinstance(size, int)) > MAX_ELEMENTS:
-                return False
-        return True
+        key = tuple(sizes.values())
+        if key not in self._weighed:
+            self._weighed[key] = not exceeds(self._shapes, sizes, MAX_ELEMENTS)
+        return self._weighed[key]
+
+
+def computed_shapes(analysis: Analysis) -> set[Shape]:
+    weights = {tensor.name for tensor in analysis.model.proto.graph.initializer}
+    return {
+        tensor.shape
+        for body in analysis.bodies
+        for name, tensor in body.tensors.items()
+        if tensor.shape and name not in weights
+    }
+
+
+def exceeds(shapes: Iterable[Shape], sizes: Sizes, elements: int) -> bool:
+    """Whether some shape has more elements at these sizes. An empty axis counts as 1."""
+    for shape in shapes:
+        known = [value_at(size, sizes) for size in shape]
+        if prod(max(size, 1) for size in known if isinstance(size, int)) > elements:
+            return True
+    return False
 
 
 def value_at(value: object, sizes: Sizes) -> object:

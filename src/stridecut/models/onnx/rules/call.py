@@ -113,10 +113,13 @@ class Call:
             self.require(size >= least, "{} is {}, and must be at least {}", what, size, least)
         return size
 
-    def presume(self, condition: Bool, reason: str) -> None:
-        """State a limit of a number type, past which the rule's result does not hold."""
+    def presume(self, condition: Bool, reason: str) -> bool:
+        """State a limit of a number type, and return whether the rule may count on it."""
+        if self.node.op_type in self.analysis.doubted_ops:
+            return self.known.facts.proves(condition)
         parts = self.known.news(condition, as_fact=False)
         self.analysis.premises += [self._need(part, reason) for part in parts]
+        return False not in parts
 
     def _need(self, condition: Bool, reason: str, enforced: bool = True) -> Need:
         return Need(condition, self.node, self.body, f"{self.node.op_type}: {reason}", enforced)

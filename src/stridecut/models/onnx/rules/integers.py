@@ -43,9 +43,8 @@ def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
     smallest, largest = _ORDINARY[dtype].bounds(value)
     if smallest < low or largest > high:
         return None
-    if dtype == INT32:
-        call.presume((value >= low) & (value <= high), f"{value} passes through int32")
-    return value
+    fits = (value >= low) & (value <= high)
+    return value if dtype == INT64 or call.presume(fits, f"{value} passes through int32") else None
 
 
 def decided(call: Call, condition: Bool) -> Bool:

@@ -63,7 +63,8 @@ def _float_steps(call: Call, dtype: int, start: Any, limit: Any, step: Any) -> I
     whole, stride = floats.as_exact(span), floats.as_exact(step)
     if whole is None or stride is None:
         return call.fresh()
-    call.presume(whole.valid & stride.valid, "its bounds are floats")
+    if not call.presume(whole.valid & stride.valid, "its bounds are floats"):
+        return call.fresh()
     return _steps(call, whole.numerator * stride.denominator, stride.numerator * whole.denominator)
 
 
@@ -91,7 +92,8 @@ def _scaled(call: Call, size: Int, scale: Any) -> Int:
     if exact is None:
         return call.fresh()
     scaled = floats.ratio(size * exact.numerator, exact.denominator, TensorProto.FLOAT, exact.valid)
-    call.presume(scaled.valid, "it scales sizes in float32")
+    if not call.presume(scaled.valid, "it scales sizes in float32"):
+        return call.fresh()
     return quotient(call.known.facts, scaled.numerator, scaled.denominator)
 
 
