@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from stridecut.cli.model_reports import print_report
 from stridecut.cli.options import Assume, Json
-from stridecut.cli.terminal import print_json, print_line
 
 
 def shapes(
@@ -23,11 +23,6 @@ def shapes(
 
     Example: stridecut shapes model.onnx -o annotated.onnx --assume 'seq>=4'
     """
-    from stridecut.models.onnx import annotate
+    from stridecut import models
 
-    report = annotate.shapes(model, output, assume)
-    if as_json:
-        print_json(report.to_json())
-    else:
-        for line in report.lines():
-            print_line(line)
+    print_report(models.shapes(model, output, assume), as_json)

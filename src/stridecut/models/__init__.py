@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from stridecut.models.checking import check
     from stridecut.models.explaining import ModelExplanation, SliceGroup, explain
     from stridecut.models.findings import Finding, Report
-    from stridecut.models.onnx.annotate import shapes
+    from stridecut.models.onnx.annotate import Shapes, shapes
     from stridecut.models.onnx.simplifying import Simplification, simplify
 
 _HOMES = {
@@ -23,12 +23,13 @@ _HOMES = {
     "Finding": "findings",
     "Report": "findings",
     "shapes": "onnx.annotate",
+    "Shapes": "onnx.annotate",
     "simplify": "onnx.simplifying",
     "Simplification": "onnx.simplifying",
 }
 
 __all__ = [
-    "Finding", "ModelExplanation", "Report", "Simplification", "SliceGroup",
+    "Finding", "ModelExplanation", "Report", "Shapes", "Simplification", "SliceGroup",
     "check", "explain", "shapes", "simplify",
 ]  # fmt: skip
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stridecut.errors import SliceError
+from stridecut.extras import require
 from stridecut.models.faults import faults_of, judge
 from stridecut.models.findings import Finding, Report
 from stridecut.models.reading import read_model
@@ -33,25 +33,30 @@ def check(
     >>> print(check("tests/models/data/wrong/last3.bad.onnx").errors[0].message)
     axis 0 is declared 3, is min(N, 3); N=2 gives 2
     """
-    sites, analysis = read_model(model, assume)
     findings: list[Finding] = []
+    if against is None:
+        sites, analysis = read_model(model, assume)
+    else:
+        require("onnx", "onnx")
+        from stridecut.models.onnx.against import analyse_pair, differences
+        from stridecut.models.onnx.sites import sites_of
+
+        analysis, original = analyse_pair(model, against, assume)
+        sites = sites_of(analysis)
     if target is not None:
         from stridecut.models.targets import target_findings
 
         findings += target_findings(sites, target)
     if analysis is None:
-        if against is not None:
-            raise SliceError("--against runs models on onnxruntime, so both must be ONNX")
         findings += _unrun_findings(sites)
     else:
-        from stridecut.models.onnx.against import differences
         from stridecut.models.onnx.confirming import confirmed_findings
         from stridecut.models.onnx.limits import hidden_limits
 
         findings += confirmed_findings(analysis, sites)
         findings += hidden_limits(analysis)
         if against is not None:
-            findings += differences(analysis, against, assume)
+            findings += differences(analysis, original)
     return Report.of(sites.count, findings)
 
 

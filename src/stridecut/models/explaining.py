@@ -11,9 +11,9 @@ from stridecut.api.infer import PublicShape
 from stridecut.core.scope import mentions_placeholder
 from stridecut.dialects.common.attributes import to_json
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
+from stridecut.models.conditions import plainest
 from stridecut.models.faults import faults_of
 from stridecut.models.findings import counted, list_names
-from stridecut.models.plain_conditions import plainest
 from stridecut.models.reading import read_model
 from stridecut.models.sites import Use, format_shape, merged, output_shape
 from stridecut.symbolic import Assumptions

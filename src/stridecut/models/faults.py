@@ -11,8 +11,8 @@ from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import output_shape
 from stridecut.dialects.common.op import Op
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
+from stridecut.models.conditions import LARGE, assumption_for, compact, never, plainest
 from stridecut.models.findings import Finding, Severity, format_sizes
-from stridecut.models.plain_conditions import LARGE, assumption_for, compact, never, plainest
 from stridecut.models.sites import Sites, Use
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, ne, negate, symbols_of
 

@@ -45,10 +45,10 @@ def format_of(path: ModelPath) -> Format:
     raise SliceError(f"{shown(path)} is not an ONNX, TFLite or binary GraphDef model")
 
 
-def require_onnx(path: ModelPath, purpose: str) -> None:
+def require_onnx(path: ModelPath) -> None:
     if (found := format_of(path)) != "onnx":
         kind = "TFLite" if found == "tflite" else "GraphDef"
-        raise SliceError(f"{purpose} takes ONNX models, but {shown(path)} is a {kind} file")
+        raise SliceError(f"{shown(path)} is a {kind} file, and this needs an ONNX model")
 
 
 def damaged(path: ModelPath, kind: str, reason: object) -> SliceError:

@@ -87,6 +87,10 @@ def list_names(names: Sequence[str]) -> str:
 
 
 def format_sizes(sizes: Mapping[str, int], only: Iterable[str] = ()) -> str:
-    """Return `n=2, m=0` for the symbols in `only`, or for all if it has none of them."""
-    names = sorted(sizes.keys() & only) or sizes
+    """Return `n=2, m=0` for the symbols in `only`, or for all if it has none of them.
+
+    An empty axis is always named, since the model may run only because of it.
+    """
+    wanted = sizes.keys() & only
+    names = sorted(wanted.union(n for n in sizes if not sizes[n])) if wanted else sizes
     return ", ".join(f"{name}={sizes[name]}" for name in names)

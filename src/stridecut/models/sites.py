@@ -12,6 +12,7 @@ from stridecut.core.scope import Scope
 from stridecut.dialects.common.op import Op
 from stridecut.dialects.common.registry import build_op
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
+from stridecut.models.conditions import as_assumptions
 from stridecut.symbolic import Bool, Facts, Symbol, symbols_of
 
 HeldShape: TypeAlias = "tuple[int | None, ...] | None"
@@ -38,16 +39,7 @@ class Use(NamedTuple):
         names = frozenset().union(
             getattr(self.op, "symbols", ()), *map(symbols_of, self.shape or ())
         )
-        said: list[str | Bool] = []
-        for symbol in map(Symbol, sorted(names)):
-            low, high = self.facts.bounds(symbol)
-            if low < 0:
-                said.append(f"signed({symbol})")
-            if low != 0 and low >= -self.facts.limit:
-                said.append(symbol >= low)
-            if high < self.facts.limit:
-                said.append(symbol <= high)
-        return said + [fact for fact in self.facts.relations if fact.symbols <= names]
+        return as_assumptions(self.facts, names)
 
 
 @dataclass

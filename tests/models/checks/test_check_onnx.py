@@ -168,6 +168,30 @@ def test_against_finds_what_folding_erased():
     assert models.check(folded, "T >= 4", against=WRONG / "window_mean.onnx").ok
 
 
+@pytest.mark.parametrize("name", ["n", "length"])
+def test_against_takes_assumptions_in_the_symbols_of_either_model(name):
+    original = declaring("?", cut("y", "x", [0], [7], [0]))
+    renamed = declaring("?", "y = Identity(x)", "float[length] x")
+    assert models.check(renamed, f"{name} <= 7", against=original).ok
+    assert not models.check(renamed, f"{name} <= 8", against=original).ok
+    with pytest.raises(SliceError, match="lenght"):
+        models.check(renamed, "lenght <= 7", against=original)
+
+
+def test_against_takes_an_assumption_on_a_size_that_one_model_has_fixed():
+    fixed = declaring(5, "y = Neg(x)", "float[5] x")
+    assert models.check(fixed, "n >= 4", against=declaring("?", "y = Neg(x)")).ok
+
+
+def test_a_counterexample_names_the_empty_axis_that_lets_the_model_run():
+    nodes = cut("y", "table", [0], [MAX], [0]).replace("y_e,", "n,", 1)
+    nodes = f"n = Shape<start = 1>(x) {nodes} b = Shape<end = 1>(x) k = Shape(y)"
+    nodes += "s = Concat<axis = 0>(b, k) z = Reshape<allowzero = 1>(x, s)"
+    report = models.check(declaring("n", nodes, "float[batch, n] x, float[9] table"))
+    assert "batch=0, n=10 gives 9" in report.errors[0].message
+    assert report.notes[0].assume == "n<=9"
+
+
 def test_against_goes_to_the_size_where_a_slice_starts_to_clamp():
     original = declaring("?", cut("y", "x", [0], [700], [0]))
     [error] = models.check(declaring("?", "y = Identity(x)"), against=original).errors

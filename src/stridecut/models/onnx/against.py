@@ -5,7 +5,6 @@ An optimiser that folds a wrong size into a constant leaves no declared shape to
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -14,16 +13,17 @@ import numpy as np
 import onnx
 
 from stridecut.errors import SliceError, quoted
-from stridecut.models.files import require_onnx
+from stridecut.models.conditions import as_assumptions
 from stridecut.models.findings import Finding, counted, format_sizes
-from stridecut.models.onnx.analysis import analyse
+from stridecut.models.onnx.analysis import MAX_SIZE, analyse, input_symbols
 from stridecut.models.onnx.graphs import keep_only, output_names
-from stridecut.models.onnx.io import Model, ModelLike, bodies
+from stridecut.models.onnx.io import Model, ModelLike, bodies, load
 from stridecut.models.onnx.records import Analysis
 from stridecut.models.onnx.running import Feeds, RunFailed, Session, feeds_at, undeclared
 from stridecut.models.onnx.sizing import FLOORS, Sizer, Sizes
+from stridecut.models.onnx.symbols import Symbols
 from stridecut.models.onnx.turns import turns_of
-from stridecut.symbolic import Assumptions, eq
+from stridecut.symbolic import Assumptions, Bool, Condition, eq, read_assumptions, substitute
 
 MAX_EDGES = 200
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4
@@ -38,11 +38,36 @@ _NOISE = {
 }
 
 
-def differences(model: Analysis, against: ModelLike, assume: Assumptions) -> Iterator[Finding]:
+def analyse_pair(
+    model: ModelLike, original: ModelLike, assume: Assumptions
+) -> tuple[Analysis, Analysis]:
+    """Analyse both under one set of assumptions, which may use the symbols of either."""
+    loaded = load(model), load(original)
+    ours, theirs = map(input_symbols, loaded)
+    facts = read_assumptions(assume, MAX_SIZE)
+    stated = as_assumptions(facts, facts.symbols)
+    conditions = [condition for condition in stated if not isinstance(condition, str)]
+    return (
+        analyse(loaded[0], _translated(conditions, theirs, ours)),
+        analyse(loaded[1], _translated(conditions, ours, theirs)),
+    )
+
+
+def _translated(conditions: list[Bool], source: Symbols, target: Symbols) -> list[Bool]:
+    """Restate conditions in the sizes that the target has on the same axes of its inputs."""
+    foreign = source.axes.keys() - target.axes.keys()
+    sizes = {
+        name: shape[axis]
+        for name in foreign
+        for tensor, axis in source.axes[name]
+        if axis < len(shape := target.shapes.get(tensor) or ())
+    }
+    restated = [substitute(condition, sizes) for condition in conditions]
+    return [c for c in restated if isinstance(c, Condition) and foreign.isdisjoint(c.symbols)]
+
+
+def differences(model: Analysis, original: Analysis) -> Iterator[Finding]:
     """Yield an error for the first size at which the outputs differ, or else a note."""
-    if isinstance(against, str | os.PathLike):
-        require_onnx(against, "--against")
-    original = analyse(against, assume)
     _require_same_interface(model, original)
     compared, failure = 0, "no size meets the requirements of both"
     with (

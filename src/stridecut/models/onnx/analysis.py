@@ -27,10 +27,7 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
     (min(n, 4),)
     """
     loaded, assumed = load(model), read_assumptions(assume, MAX_SIZE)
-    graph = loaded.proto.graph
-    # From version 4 on, an initializer that is also an input is only a default.
-    fixed = {tensor.name for tensor in graph.initializer} if loaded.proto.ir_version < 4 else ()
-    symbols = Symbols([value for value in graph.input if value.name not in fixed])
+    symbols = input_symbols(loaded)
     if strangers := sorted(assumed.symbols - symbols.axes.keys()):
         raise SliceError(
             unknown_name("input size", strangers[0], symbols.axes)
@@ -43,6 +40,13 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
         if not (reachable := within_reach(analysis)):
             return analysis
         declined = [*declined, *reachable]
+
+
+def input_symbols(model: Model) -> Symbols:
+    graph = model.proto.graph
+    # From version 4 on, an initializer that is also an input is only a default.
+    fixed = {tensor.name for tensor in graph.initializer} if model.proto.ir_version < 4 else ()
+    return Symbols([value for value in graph.input if value.name not in fixed])
 
 
 def _walked(model: Model, symbols: Symbols, assumed: Facts, declined: list[Need]) -> Analysis:

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.analysis import analyse
-from stridecut.models.onnx.conditions import is_cheap
-from stridecut.models.onnx.io import Model, ModelLike, bodies, load, save, subgraphs
-from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge
+from stridecut.models.onnx.io import ModelLike, bodies, load_to_change, save, subgraphs
+from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge, is_cheap
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
 from stridecut.models.onnx.symbols import Symbols
 from stridecut.symbolic import Assumptions, Expr
@@ -96,10 +95,7 @@ def shapes(
     output y: [min(n, 4)]
     resolved 1 of 1 dimensions in 1 tensors
     """
-    loaded = load(model)
-    if not isinstance(model, str | os.PathLike):
-        loaded = Model(type(loaded.proto)(), loaded.path)
-        loaded.proto.CopyFrom(load(model).proto)
+    loaded = load_to_change(model)
     analysis = analyse(loaded, assume)
     annotate(analysis)
     if output is not None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import onnx
 
+from stridecut.models.conditions import assumption_for, never
 from stridecut.models.faults import faults_of, judge
 from stridecut.models.findings import Finding, counted, format_sizes
 from stridecut.models.onnx.records import Analysis, SliceSite
@@ -14,7 +15,6 @@ from stridecut.models.onnx.running import RunFailed, Session, drop_unrunnable, f
 from stridecut.models.onnx.sites import node_name, use_of
 from stridecut.models.onnx.sizing import Sizer, Sizes, value_at
 from stridecut.models.onnx.suspects import Suspect, UndefinedSlice, declared_suspects
-from stridecut.models.plain_conditions import assumption_for, never
 from stridecut.models.sites import Sites, Use
 from stridecut.symbolic import Bool, all_of, negate, symbols_of
 

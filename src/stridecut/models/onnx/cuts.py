@@ -12,7 +12,7 @@ from stridecut.core.index import UNKNOWN, WHOLE, Bound, Range
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.onnx import Slice
 from stridecut.errors import SliceError
-from stridecut.models.plain_conditions import never
+from stridecut.models.conditions import never
 from stridecut.symbolic import INT64_MAX, INT64_MIN, Facts, Int, eq
 
 Triple: TypeAlias = "tuple[Bound, Bound, Bound]"

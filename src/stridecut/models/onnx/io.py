@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
 
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
+from stridecut.models.files import require_onnx, shown
 from stridecut.output import whole_file
 
 if TYPE_CHECKING:
@@ -47,27 +49,35 @@ def load(model: ModelLike) -> Model:
         raise SliceError(f"a model is a path or an onnx.ModelProto, not {quoted(model)}")
     from google.protobuf.message import DecodeError
 
-    path = Path(model)
-    shown = quoted(str(path), 300)
-    if not path.is_file():
-        raise SliceError(f"{shown} is not a file" if path.exists() else f"{shown} does not exist")
+    require_onnx(model)
+    path, name = Path(model), shown(model)
     if path.stat().st_size > _MAX_MESSAGE:
-        raise SliceError(f"{shown} is not an ONNX model: one holds at most 2 GB in its own file")
+        raise SliceError(f"{name} is not an ONNX model: one holds at most 2 GB in its own file")
     content = path.read_bytes()
     try:
         proto = onnx.ModelProto.FromString(content)
     except (DecodeError, UnicodeDecodeError):
-        raise SliceError(f"{shown} is not an ONNX model, or it is truncated") from None
-    _check_whole(proto, shown)
+        raise SliceError(f"{name} is not an ONNX model, or it is truncated") from None
+    _check_whole(proto, name)
     for location in {place.location for _, place in _external(proto, content)}:
         _data_file(path, location)
     return Model(proto, path)
 
 
-def _check_whole(proto: ModelProto, shown: str) -> None:
+def load_to_change(model: ModelLike) -> Model:
+    """Like `load`, but a model that the caller holds is copied."""
+    loaded = load(model)
+    return (
+        loaded
+        if isinstance(model, str | os.PathLike)
+        else Model(deepcopy(loaded.proto), loaded.path)
+    )
+
+
+def _check_whole(proto: ModelProto, name: str) -> None:
     # Opsets are stored after the graph, so a file cut between fields lacks them.
     if not proto.HasField("graph") or not proto.opset_import:
-        raise SliceError(f"{shown} is not an ONNX model, or it is truncated")
+        raise SliceError(f"{name} is not an ONNX model, or it is truncated")
 
 
 def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
@@ -81,7 +91,12 @@ def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
 
 def bodies(proto: ModelProto) -> Iterator[Any]:
     """Yield the main graph, the local functions, and every graph nested in them."""
-    pending: list[Any] = [*proto.functions, proto.graph]
+    return nested([*proto.functions, proto.graph])
+
+
+def nested(outermost: Iterable[Any]) -> Iterator[Any]:
+    """Yield these graphs or functions, each before the graphs that it holds."""
+    pending = list(outermost)
     while pending:
         body = pending.pop()
         yield body

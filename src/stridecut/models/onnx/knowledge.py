@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any
 
-from stridecut.models.onnx.conditions import has_cases, is_cheap, plainly
+from stridecut.models.conditions import plainly
 from stridecut.models.onnx.records import Body, SliceSite, Tensor
 from stridecut.models.onnx.symbols import Symbols
 from stridecut.symbolic import (
@@ -26,8 +26,9 @@ from stridecut.symbolic import (
     weight_of,
     where,
 )
-from stridecut.symbolic.expr import Node, Product, factors_of, split
-from stridecut.symbolic.rewriting import transform
+from stridecut.symbolic.conditions import AnyOf
+from stridecut.symbolic.expr import FloorDiv, Node, Product, Select, factors_of, split
+from stridecut.symbolic.rewriting import transform, walk
 
 # Each new fact copies the old ones, and each proof reads them. These keep time linear.
 _MAX_RELATIONS = 64
@@ -35,6 +36,21 @@ _MAX_LEARNT = 512
 _MAX_FACT_WEIGHT = 120
 _MAX_TIDY_WEIGHT = 120
 _MAX_CASES_WEIGHT = 40
+
+
+def has_cases(value: object) -> bool:
+    return any([type(node) is Select for node in walk(value)])
+
+
+def is_cheap(condition: Bool) -> bool:
+    """Whether a fact is worth its cost. Cases and products across symbols slow every proof."""
+    return len(symbols_of(condition)) <= 1 or not any(
+        [
+            isinstance(node, AnyOf | Select | Product)
+            or (type(node) is FloorDiv and not isinstance(node.args[1], int))
+            for node in walk(condition)
+        ]
+    )
 
 
 class FreshSymbols:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from stridecut.errors import quoted
+from stridecut.models.conditions import compact, never, plainest
 from stridecut.models.findings import Finding
 from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.sites import node_name
 from stridecut.models.onnx.turns import Turn, turns_of
-from stridecut.models.plain_conditions import compact, never, plainest
-from stridecut.symbolic import Bool, Condition, Facts, Symbol, negate
+from stridecut.symbolic import Bool, Condition, Facts, Symbol, all_of, any_of, negate
+from stridecut.symbolic.conditions import AnyOf
 from stridecut.symbolic.rewriting import walk
 
 MAX_CONSIDERED = 200
@@ -37,10 +38,18 @@ def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
         place = places.get(id(node), len(places))
         earlier = (turn for turn in turns if places.get(id(turn.site.node), -1) < place)
         if cause := _cause(condition, earlier, facts):
-            limit = plainest(facts, condition)
+            limit = plainest(facts, _unless_empty(condition, facts.assume(all_of(filled))))
             message = f"the model needs {limit}; otherwise this slice runs, but {failing} fails"
             yield Finding("note", "limit", (cause,), message, None, compact(limit))
             facts = facts.assume(limit)
+
+
+def _unless_empty(condition: Condition, filled: Facts) -> Bool:
+    """Leave out the alternatives that need an empty axis: `batch == 0 or n <= 512` is no help."""
+    if type(condition) is not AnyOf:
+        return condition
+    parts = [part for part in condition.args if not never(filled, part)]
+    return any_of(parts) if parts else condition
 
 
 def _cause(condition: Condition, turns: Iterable[Turn], facts: Facts) -> str | None:

@@ -15,7 +15,6 @@ from onnx import TensorProto
 
 from stridecut.core.index import UNKNOWN
 from stridecut.dialects.common.op import is_opaque, items
-from stridecut.models.files import require_onnx
 from stridecut.models.findings import counted
 from stridecut.models.onnx import io
 from stridecut.models.onnx.analysis import analyse
@@ -76,13 +75,7 @@ def simplify(
     >>> result.slices_before > result.slices_after
     True
     """
-    if isinstance(model, str | os.PathLike):
-        require_onnx(model, "simplify")
-        loaded = io.load(model)
-    else:
-        given = io.load(model)
-        loaded = io.Model(onnx.ModelProto(), given.path)
-        loaded.proto.CopyFrom(given.proto)
+    loaded = io.load_to_change(model)
     slices_before, nodes_before = _size(loaded.proto)
     tally = _rewrite(analyse(loaded, assume))
     slices_after, nodes_after = _size(loaded.proto)
@@ -106,7 +99,7 @@ def _rewrite(analysis: Analysis) -> Counter[str]:
     taken = set().union(*was_read, *map(_defined, bodies))
     fresh = (name for i in count() if (name := f"slice_bounds_{i}") not in taken)
     literals = {name for body in bodies for name in _literals(body)}
-    in_function = _function_bodies(proto)
+    in_function = {id(body) for body in io.nested(proto.functions)}
     sites: dict[int, list[SliceSite]] = {}
     for site in analysis.slices:
         sites.setdefault(id(site.node), []).append(site)
@@ -166,16 +159,6 @@ def _is_literal(node: onnx.NodeProto, literals: set[str]) -> bool:
     return not any(attribute.ref_attr_name for attribute in node.attribute) and all(
         name in literals for name in node.input[1:] if name
     )
-
-
-def _function_bodies(proto: onnx.ModelProto) -> dict[int, Any]:
-    found: dict[int, Any] = {}
-    pending: list[Any] = list(proto.functions)
-    while pending:
-        body = pending.pop()
-        found[id(body)] = body
-        pending += [graph for node in body.node for _, graph in io.subgraphs(node)]
-    return found
 
 
 def _fold(rewriter: Rewriter, position: int, site: SliceSite) -> bool:

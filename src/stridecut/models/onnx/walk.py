@@ -12,9 +12,8 @@ from onnx import AttributeProto, FunctionProto, NodeProto
 from stridecut.core.index import MAX_RANK
 from stridecut.errors import LimitError
 from stridecut.models.onnx import constants
-from stridecut.models.onnx.conditions import has_cases
 from stridecut.models.onnx.control import CONTROL_FLOW
-from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge
+from stridecut.models.onnx.knowledge import FreshSymbols, Knowledge, has_cases
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
 from stridecut.models.onnx.rules import RULES, Call, Unreadable, fallback
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol

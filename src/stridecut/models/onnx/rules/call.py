@@ -12,9 +12,8 @@ from onnx import AttributeProto, NodeProto
 
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
-from stridecut.models.onnx.conditions import is_cheap
 from stridecut.models.onnx.constants import INTEGER_RANGES, MAX_VALUES
-from stridecut.models.onnx.knowledge import Knowledge
+from stridecut.models.onnx.knowledge import Knowledge, is_cheap
 from stridecut.models.onnx.records import OPAQUE, Analysis, Body, Need, Tensor
 from stridecut.symbolic import Bool, Int, Symbol, eq
 

@@ -7,26 +7,33 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import combinations, islice
 
+from stridecut.errors import SliceError
 from stridecut.symbolic import (
     Bool,
     Condition,
     Facts,
     Symbol,
     Undecided,
+    all_of,
     any_of,
     eq,
     negate,
+    substitute,
     weight_of,
 )
-from stridecut.symbolic.conditions import AnyOf
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Select
+from stridecut.symbolic.budget import Budget
+from stridecut.symbolic.conditions import ZERO, AnyOf, Compare
+from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, assemble, split
 from stridecut.symbolic.rewriting import walk
+from stridecut.symbolic.solver import QUICK
+from stridecut.symbolic.sweep import nearest_solution
 
 LARGE = 2**20
 """A size past the bounds that models' slices name."""
 
 _EFFORT = 30_000
 _MAX_GUESSES = 60
+_MAX_SYMBOLS = 4
 
 
 def never(facts: Facts, *conditions: Bool) -> bool:
@@ -37,6 +44,80 @@ def never(facts: Facts, *conditions: Bool) -> bool:
         return False
 
 
+def plainly(facts: Facts, condition: Bool) -> list[Bool]:
+    """Return conditions that together say the same, with each range of a symbol set apart.
+
+    It makes only quick searches, so it suits every node of a model.
+
+    >>> n = Symbol("n")
+    >>> plainly(Facts(), eq(n // 2, (n + 1) // 2) & (n // 2 > 0))
+    [n >= 2, n % 2 == 0]
+    """
+    if not isinstance(condition, Condition):
+        return [condition]
+    symbols = [Symbol(name) for name in sorted(condition.symbols)]
+    parts: list[Bool] = [condition]
+    try:
+        if len(symbols) == 1:
+            parts = _on_one_symbol(facts, condition, symbols[0])
+        elif len(symbols) <= _MAX_SYMBOLS:
+            parts = [_as_order(condition)]
+            if type(condition) is AnyOf:
+                parts[:0] = [
+                    s > 0 for s in symbols if not facts.possible(substitute(condition, {s.name: 0}))
+                ]
+    except (Undecided, SliceError):
+        return [condition]
+    if parts == [condition]:
+        return parts
+    kept = []
+    for part in parts:
+        if not facts.proves(part):
+            kept.append(part)
+            facts = facts.assume(part)
+    return kept
+
+
+def _as_order(condition: Condition) -> Bool:
+    """`a == min(a, b)` says `a <= b`."""
+    if type(condition) is Compare and condition.relation == ZERO:
+        for atom, sign in split(condition.value)[0]:
+            rest = atom - sign * condition.value
+            if isinstance(atom, Min | Max) and abs(sign) == 1 and rest in atom.args:
+                others = assemble(type(atom), [arg for arg in atom.args if arg != rest])
+                order: Bool = rest <= others if type(atom) is Min else rest >= others
+                return order
+    return condition
+
+
+def _on_one_symbol(facts: Facts, condition: Condition, symbol: Symbol) -> list[Bool]:
+    low, high = facts.bounds(symbol)
+    budget = Budget(QUICK)
+
+    def first(wanted: Bool, start: int) -> int | None:
+        if isinstance(wanted, Condition):
+            return nearest_solution(wanted, start, high, budget)
+        return start if wanted else None
+
+    if low < 0:
+        return [condition]
+    least = first(condition, low)
+    if least is None:
+        return [False]
+    gap = first(negate(condition), least)
+    if gap is None:
+        return [symbol >= least]
+    again = first(condition, gap)
+    if again is None:
+        return [eq(symbol, least)] if gap == least + 1 else [symbol >= least, symbol < gap]
+    period = again - least
+    periodic = eq(symbol % period, least % period)
+    differs = (condition & negate(periodic)) | (negate(condition) & periodic)
+    if first(differs, least) is None:
+        return [least < period or symbol >= least, periodic]
+    return [symbol >= least, condition]
+
+
 def plainest(facts: Facts, condition: Bool) -> Bool:
     """Return the shortest condition found that holds at exactly the same sizes.
 
@@ -44,6 +125,7 @@ def plainest(facts: Facts, condition: Bool) -> Bool:
     >>> plainest(Facts(), eq(minimum(Symbol("T"), 4), 4))
     T >= 4
     """
+    condition = min(condition, all_of(plainly(facts, condition)), key=weight_of)  # type: ignore[arg-type]
     for guess in _sufficient(facts, condition):
         if never(facts, condition, negate(guess)):
             return guess
@@ -68,6 +150,20 @@ def assumption_for(facts: Facts, condition: Bool) -> str | None:
     if found == condition:
         found = next(_sufficient(facts, condition), condition)
     return compact(found)
+
+
+def as_assumptions(facts: Facts, names: frozenset[str]) -> list[str | Bool]:
+    """Return what the facts say about these symbols alone, as `assume=` takes it."""
+    said: list[str | Bool] = []
+    for symbol in map(Symbol, sorted(names)):
+        low, high = facts.bounds(symbol)
+        if low < 0:
+            said.append(f"signed({symbol})")
+        if low != 0 and low >= -facts.limit:
+            said.append(symbol >= low)
+        if high < facts.limit:
+            said.append(symbol <= high)
+    return said + [fact for fact in facts.relations if fact.symbols <= names]
 
 
 def compact(condition: Bool) -> str:
