@@ -11,7 +11,7 @@ from stridecut.core.index import WHOLE, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.common.attributes import Axes, Bounds, Ints
 from stridecut.dialects.common.listed import ListedSlice
-from stridecut.dialects.common.op import Hazard, Op, is_opaque
+from stridecut.dialects.common.op import Hazard, Op, axes_reach, is_opaque
 from stridecut.dialects.common.rules import length_excess
 from stridecut.dialects.common.writing import (
     Plan,
@@ -80,7 +80,7 @@ class Slice(_PaddleSlice, name="paddle.slice"):
         front, back, _ = super().reach()
         if back:
             raise Indeterminate(None, f"{self.name}: a negative axis stops at 0 on a small rank")
-        return Reach(max(front, 1, *[axis + 1 for axis in self.decrease_axis]))
+        return Reach(max(front, 1, axes_reach(self.decrease_axis).front))
 
     def _output_rank(self, rank: int) -> int:
         return max(rank - len(set(self.decrease_axis)), 0)

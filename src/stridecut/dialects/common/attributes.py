@@ -52,8 +52,8 @@ def list_of(read: Reader) -> Reader:
             or getattr(value, "ndim", 1) == 0
         ):
             raise InvalidSliceError(f"{role} must be a list, not {quoted(value)}")
-        if len(value) > MAX_RANK:
-            raise LimitError(f"{role} has {len(value):,} entries; the limit is {MAX_RANK:,}")
+        if len(value[: MAX_RANK + 1] if type(value) is range else value) > MAX_RANK:
+            raise LimitError(f"{role} has more entries than the limit of {MAX_RANK:,}")
         if plain_ints_pass and all([type(v) is int and v.bit_length() <= 64 for v in value]):
             return tuple(value)
         return tuple([read(item, f"{role}[{i}]") for i, item in enumerate(value)])

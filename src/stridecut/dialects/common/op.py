@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Index, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.common.attributes import READERS, Reader, map_leaves, to_json
-from stridecut.errors import InvalidSliceError, quoted
+from stridecut.errors import InvalidSliceError, LimitError, quoted
 from stridecut.symbolic import INT64_MAX, Bool, Expr, symbols_of
 
 
@@ -233,6 +233,9 @@ def items(values: Any, length: int, default: Bound = 1) -> Sequence[Bound]:
 def axes_reach(axes: Any) -> Reach:
     """The reach of an op that lists its axes."""
     known = [] if axes is UNKNOWN else [axis for axis in axes if axis is not UNKNOWN]
+    for axis in known:
+        if not -MAX_RANK <= axis < MAX_RANK:
+            raise LimitError(f"axis {quoted(axis)} needs a rank past the limit of {MAX_RANK:,}")
     return Reach(max([-1, *known]) + 1, -min([0, *known]))
 
 
