@@ -137,6 +137,8 @@ def test_simplified_chains_take_the_same_elements(shape):
         ("[::2][::-1]", ("n",), [], ["[::2]", "[::-1]"]),
         ("[::2][::-1]", ("n",), ["n % 2 == 0"], ["[-2::-2]"]),
         ("[p:][:s]", ("n",), [], ["[p:p + s]"]),
+        ("[:a][:b]", ("n",), [], ["[:min(a, b)]"]),
+        ("[a:a + 4][1:]", ("n",), [], ["[a + 1:a + 4]"]),
         ("[1:][2]", ("n",), [], ["[3]"]),
         ("[:-1][2]", ("n",), [], ["[:-1]", "[2]"]),
         ("[..., :3][..., ::-1]", None, [], ["[..., 2::-1]"]),
@@ -148,3 +150,19 @@ def test_simplified_chains_take_the_same_elements(shape):
 )
 def test_examples(spec, shape, assume, indices):
     assert [op.attrs["index"] for op in sc.simplify(spec, shape, assume)] == indices
+
+
+@pytest.mark.parametrize("shape", [("n",), (None,), None], ids=str)
+def test_ops_that_check_their_bounds_fuse_into_one_of_their_kind(shape):
+    def box(begin, size):
+        return sc.op("tf.Slice", begin=[begin], size=[size])
+
+    assert list(sc.simplify(sc.chain(box(1, -1), box(2, 4)), shape)) == [box(3, 4)]
+    assert len(sc.simplify(sc.chain(box(1, 5), box(1, 2)), shape)) == 2  # it needs n >= 6
+
+
+def test_assume_inbound_changes_no_elements():
+    op = sc.op("relax.strided_slice", axes=[0], begin=[1], end=[8], assume_inbound=True)
+    assert sc.equivalent(op, "[1:8]", ("n",)).holds
+    assert sc.equivalent(op, "tf.Slice(begin=[1], size=[7])", ("n",)).counterexample == {"n": 0}
+    assert sc.simplify(sc.chain(op, op), ("n",)) == sc.chain("[2:8]")

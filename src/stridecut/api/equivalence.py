@@ -57,7 +57,7 @@ def equivalent(a: Spec, b: Spec, shape: ShapeLike, assume: Assumptions = ()) -> 
     >>> equivalent("[::2][::-1]", "[::-2]", ("n",))
     Equivalence(holds=False, counterexample={'n': 2})
     """
-    left, right = ops_of(a), ops_of(b)
+    left, right = ([op.unassuming() for op in ops_of(spec)] for spec in (a, b))
     scope = open_scope(left + right, assume)
     if shape is None:
         return compare_at_every_rank(left, right, scope)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from stridecut.api.equivalence import compare, compare_at_every_rank
@@ -10,11 +11,13 @@ from stridecut.api.infer import shape_after
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
 from stridecut.core.fusion import single_index
-from stridecut.core.index import MAX_RANK, Reach, abbreviate
+from stridecut.core.index import MAX_RANK, Index, Reach, abbreviate
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike
+from stridecut.dialects.common import registry
+from stridecut.dialects.common.lowering import lower
 from stridecut.dialects.common.op import Op
 from stridecut.dialects.numpy import BasicIndex
-from stridecut.errors import InvalidSliceError, LimitError, UndefinedSliceError
+from stridecut.errors import InvalidSliceError, LimitError, NotExpressibleError, UndefinedSliceError
 from stridecut.symbolic import Assumptions, Int, symbols_of, weight_of
 
 _MAX_WEIGHT = 40
@@ -34,8 +37,9 @@ class _Step(NamedTuple):
 def simplify(spec: Spec, shape: ShapeLike = None, assume: Assumptions = ()) -> Chain:
     """Return a chain that is proved equal and is never longer. An identity gives no ops.
 
-    Fused ops become a Python index, with no symbol that the spec did not have. With an
-    unknown rank, the result is equal at every rank that the spec accepts.
+    Fused ops become a Python index, or one op of their own kind where an index would accept
+    more sizes. No symbol is added. With an unknown rank, the result is equal at every rank
+    that the spec accepts.
 
     >>> simplify("[1:][:-1][::2]", ("n",))
     chain(numpy(index='[1:-1:2]'))
@@ -63,7 +67,7 @@ def simplify(spec: Spec, shape: ShapeLike = None, assume: Assumptions = ()) -> C
         if dear and patience and len(kept) == before:
             patience -= 1
         scope = scope.fork()
-        sizes = shape_after((op,), sizes, scope)
+        sizes = shape_after((op.unassuming(),), sizes, scope)
     return Chain([step.op for step in kept])
 
 
@@ -81,7 +85,7 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
     """Return fewer ops that equal these, or `None`."""
     if any(op.has_unknowns for op in ops) or not all(map(_tractable, shape or ())):
         return None
-    scope = scope.fork()
+    ops, scope = [op.unassuming() for op in ops], scope.fork()
 
     def equal(shorter: list[Op]) -> bool:
         if shape is None:
@@ -109,10 +113,26 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
     index = single_index(selection, sizes, valid.facts, free_symbols(ops))
     if index is not None:
         fused: list[Op] = [BasicIndex.of(abbreviate(index, reach))]
-        return fused if equal(fused) else None
+        if equal(fused):
+            return fused
+        return next(filter(equal, _checking_ops(ops, index, sizes, valid, scope, reach)), None)
     if len(ops) > 2 and all(isinstance(size, int) for size in sizes) and not free_symbols(ops):
         return [BasicIndex.of(abbreviate(stage)) for stage in selection.stages()]
     return None
+
+
+def _checking_ops(
+    ops: Sequence[Op], index: Index, shape: Shape, valid: Scope, given: Scope, reach: Reach | None
+) -> Iterator[list[Op]]:
+    """Yield the index as one op of each kind in the chain, which may refuse the same sizes."""
+    gap = None if reach is None or reach.exact else reach.front
+    for kind in dict.fromkeys(type(op) for op in ops if "." in op.name):
+        target = registry.target(kind.name.partition(".")[0])
+        for writer in (writer for writer in target.writers if writer.op is kind):
+            with suppress(NotExpressibleError):
+                written = lower(index, shape, [writer], valid, given.facts, gap).ops
+                if len(written) == 1 and free_symbols(written) <= free_symbols(ops):
+                    yield written
 
 
 def _tractable(size: Int) -> bool:

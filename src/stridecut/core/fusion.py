@@ -23,7 +23,7 @@ from stridecut.symbolic import (
     symbols_of,
     weight_of,
 )
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Node, Select, split
+from stridecut.symbolic.expr import Expr, FloorDiv, Max, Min, Node, Select, extreme, split
 from stridecut.symbolic.rewriting import transform
 
 Point = dict[str, int]
@@ -157,6 +157,8 @@ class _Search:
             apart = [Symbol(name) > 1 for name in bounds]
             points.append(self._example(self.count > 2, self.size > 1000, *apart))
             points.append(self._example(filled, self.size > 1000, *apart))
+            modest = [Symbol(name) < 100 for name in bounds]
+            points.append(self._example(filled, self.size > 1000, *apart, *modest))
         return [point for point in points if point is not None]
 
     def _guesses(self, points: list[Point]) -> Iterator[Entry]:
@@ -169,9 +171,9 @@ class _Search:
             last = first + (count - 1) * step
             firsts += [first, first - size]
             lasts += [last, last - size]
-            if self.names & self.allowed:
+            for kept in (frozenset(), self.allowed) if self.names & self.allowed else ():
                 size, first, count = (
-                    _active_arms(v, point) for v in (self.size, self.first, self.count)
+                    _active_arms(v, point, kept) for v in (self.size, self.first, self.count)
                 )
                 last = first + _reach(count, self.step)
                 firsts += [first, first - size]
@@ -204,15 +206,20 @@ def _clutter(entry: Entry) -> tuple[int, int]:
     return len(written) + sum(map(weight_of, written)), negative
 
 
-def _active_arms(value: Int, point: Point) -> Int:
-    """Replace each `min`, `max` and choice by the argument that it takes at a point."""
+def _active_arms(value: Int, point: Point, kept: frozenset[str]) -> Int:
+    """Replace each `min`, `max` and choice by the argument that it takes at a point.
+
+    Arguments made of `kept` symbols stay as well: `min(a, b, n)` becomes `min(a, b)`.
+    """
 
     def rule(node: Node) -> Int | None:
         if type(node) is Select:
-            return _active_arms(node.args[1 if substitute(node.args[0], point) else 2], point)
+            return _active_arms(node.args[1 if substitute(node.args[0], point) else 2], point, kept)
         if isinstance(node, Min | Max):
             pick = min if type(node) is Min else max
-            return _active_arms(pick(node.args, key=lambda arg: substitute(arg, point)), point)
+            active = pick(node.args, key=lambda arg: substitute(arg, point))
+            others = [arg for arg in node.args if isinstance(arg, Expr) and arg.symbols <= kept]
+            return extreme(type(node), [_active_arms(active, point, kept), *others])
         return None
 
     result: Int = transform(value, rule)
