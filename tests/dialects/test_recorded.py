@@ -9,7 +9,7 @@ from tests.dialects.support import CASES, OP_NAMES, recorded, run
 REPORTS = [json.loads(line) for line in (CASES / "reports.jsonl").read_text().splitlines()]
 
 # In these many cases the runtime happened to raise on a fault, or to crash on a refusal.
-EITHER_ERROR = {"megengine.Subtensor": 37, "openvino.StridedSlice": 13, "tflite.StridedSlice": 7}
+EITHER_ERROR = {"megengine.Subtensor": 21, "openvino.StridedSlice": 13, "tflite.StridedSlice": 7}
 
 
 def test_every_recording_is_here():

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import pytest
 
@@ -149,3 +150,37 @@ def test_hazards(spec, shape, hazardous):
     hazards = []
     assert isinstance(run(spec, shape, hazards), dict)
     assert bool(hazards) == hazardous
+
+
+@pytest.mark.parametrize(
+    ("bounds", "size", "hazard"),
+    [
+        ((-1, -(2**63), -3), "n", "returns nothing"),
+        ((-1, -(2**63), -3), 8, None),
+        ((-1, -(2**63), -1), "n", None),
+        ((-2, -(2**63), -3), "n", None),
+        ((0, 2**63 - 1, 2**63 - 5), "n", r"overflows.*\(where n >= 6\)"),
+        ((0, 2**63 - 1, 2**63 - 5), "min(n, 5)", None),
+        ((0, 2**63 - 1, 2**62), "n", None),
+    ],
+)
+def test_tvm_s_overflows_on_a_dynamic_axis_are_hazards(bounds, size, hazard):
+    begin, end, stride = bounds
+    op = sc.op("relax.strided_slice", axes=[0], begin=[begin], end=[end], strides=[stride])
+    hazards = sc.explain(op, (size,)).hazards
+    assert len(hazards) == bool(hazard)
+    assert not hazard or re.search(hazard, hazards[0])
+
+
+@pytest.mark.parametrize("shape", [("n", 5), (None, None)], ids=str)
+def test_acl_s_hazards_are_reported_where_its_rank_is_not_known(shape):
+    found = sc.explain("acl.Slice(starts=[1], ends=[-2])", shape)
+    assert (found.shape, len(found.hazards)) == (None, 1)
+
+
+def test_megengine_refuses_an_index_that_leaves_the_buffer():
+    def pick(axis):
+        items, row = [[axis, 0, 0, 0, 1]], [-(2**31), 2**31 - 1, 2**31 - 1, 3]
+        return sc.op("megengine.Subtensor", items=items, slice_items=[row])
+
+    assert (run(pick(0), (2, 3)), run(pick(1), (2, 3))) == ("invalid", "undefined")

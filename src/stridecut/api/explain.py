@@ -85,14 +85,18 @@ class _Reading:
                 step = resolve(index, shape, scope)
             except Indeterminate:
                 self.selection = None
+                with suppress(Indeterminate):  # ACL's are known even where its rank is not
+                    self._note_hazards(op, shape)
                 return
-            self.possible += [
-                Hazard(when, f"{op.name}: {text}") for when, text in op.hazards(shape, scope)
-            ]
+            self._note_hazards(op, shape)
             self.indices.append(
                 index if isinstance(op, BasicIndex) else _plain(index, shape, scope)
             )
             self.selection, shape = self.selection.then(step), step.shape
+
+    def _note_hazards(self, op: Op, shape: Shape) -> None:
+        for when, text in op.hazards(shape, self.scope):
+            self.possible.append(Hazard(when, f"{op.name}: {text}"))
 
     def text(self, value: object) -> str:
         return _PLACEHOLDER.sub(lambda match: self.names.get(match[0], "?"), str(value))
@@ -170,15 +174,14 @@ def _explain_unranked(ops: Sequence[Op], scope: Scope) -> Explanation:
     for number, op in enumerate(ops, 1):
         op.validate()
         prefix = f"at slice {number}: " if len(ops) > 1 else ""
-        found = _probe(op, scope)
-        if found is None:
+        reading, reach = _probe(op, scope)
+        hazards += [prefix + text for text in reading.hazards()]
+        if reading.selection is None:
             python = None
             continue
-        reading, reach = found
         if reach.exact:
             conditions.append(f"{prefix}rank == {reach.front}")
         conditions += [prefix + text for text in reading.conditions()]
-        hazards += [prefix + text for text in reading.hazards()]
         rows = () if prefix else tuple(reading.rows())
         (index,) = reading.indices
         if not isinstance(op, BasicIndex):
@@ -189,7 +192,7 @@ def _explain_unranked(ops: Sequence[Op], scope: Scope) -> Explanation:
     return Explanation(python, None, None, rows, tuple(conditions), tuple(hazards))
 
 
-def _probe(op: Op, scope: Scope) -> tuple[_Reading, Reach] | None:
+def _probe(op: Op, scope: Scope) -> tuple[_Reading, Reach]:
     """Read an op on unknown sizes. If its meaning depends on the rank, take the lowest one."""
     try:
         reaches = [op.reach()]
@@ -210,5 +213,5 @@ def _probe(op: Op, scope: Scope) -> tuple[_Reading, Reach] | None:
         except (InvalidSliceError, UndefinedSliceError) as error:
             errors.append(error)
         else:
-            return None if reading.selection is None else (reading, reach)
+            return reading, reach
     raise errors[0]

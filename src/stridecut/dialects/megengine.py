@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import field
+from math import prod
 from typing import Any
 
-from stridecut.core.clamp import range_count
+from stridecut.core.clamp import range_count, wrap
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
+from stridecut.core.layout import row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import output_shape
 from stridecut.dialects.common.attributes import READERS, Reader, list_of
@@ -20,7 +22,7 @@ from stridecut.dialects.common.writing import (
     Writer,
     one_axis_at_a_time,
 )
-from stridecut.errors import InvalidSliceError
+from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.symbolic import (
     INT32_MAX,
     INT32_MIN,
@@ -147,6 +149,41 @@ class Subtensor(Op, name="megengine.Subtensor"):
         return reading(present), reading(self.items[i][1:])
 
     def read(self, shape: Shape, scope: Scope) -> Index:
+        try:
+            return self._read(shape, scope)
+        except UndefinedSliceError:
+            self._check_attribute_form(shape, scope)
+            raise
+
+    def _check_attribute_form(self, shape: Shape, scope: Scope) -> None:
+        """Follow a faulty op as the attribute form runs it, last item first, to any refusal."""
+        if self.weight or self.has_unknowns or not all(type(n) is int and n > 0 for n in shape):
+            return
+        axes: list[Any] = list(zip(shape, row_major_strides(shape, 1), strict=True))
+        offset, stray = 0, None
+        for i, (axis, *_, picks) in reversed(list(enumerate(self.items))):
+            shifts = picks and any(item[0] > axis for item in self.items[:i])
+            if shifts or not 0 <= axis < len(axes) or not axes[axis][0]:
+                return  # garbage, or a refusal that the other form does not share
+            size, stride = axes[axis]
+            if picks:
+                position: Any = self.slice_items[i][3]
+                offset += wrap(scope.facts, size, position) * stride
+                stray = stray if -size <= position < size else (position, axis, size, -size)
+                del axes[axis]
+            else:
+                bounds: Any = self._readings(i, size, scope)[0]
+                self._check_range(axis, size, bounds, scope)
+                taken = range(size)[slice(*bounds)]
+                offset += taken.start * stride
+                axes[axis] = len(taken), taken.step * stride
+        scope.require(
+            stray is None or 0 <= offset < prod(shape),
+            "index {0} is out of range for axis {1} of size {2}; it must be in [{3}, {2})",
+            *stray or (),
+        )
+
+    def _read(self, shape: Shape, scope: Scope) -> Index:
         self._check_axes(len(shape), scope)
         index: list[Entry] = [WHOLE] * len(shape)
         faults: list[tuple[Any, ...]] = []  # any refusal comes first

@@ -13,7 +13,7 @@ from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.common.attributes import Axes, Bounds
 from stridecut.dialects.common.listed import ListedSlice
 from stridecut.dialects.common.op import Hazard, Op, items
-from stridecut.dialects.common.rules import python_clamp
+from stridecut.dialects.common.rules import length_excess, python_clamp
 from stridecut.dialects.common.writing import (
     Source,
     Target,
@@ -24,6 +24,7 @@ from stridecut.errors import UndefinedSliceError
 from stridecut.symbolic import (
     INT32_MAX,
     INT64_MAX,
+    INT64_MIN,
     Bool,
     Facts,
     Int,
@@ -75,14 +76,36 @@ class StridedSlice(ListedSlice, name="relax.strided_slice"):
         return replace(self, assume_inbound=False) if self.assume_inbound else self
 
     def hazards(self, shape: Shape, scope: Scope) -> Iterator[Hazard]:
-        for axis, begin, end, stride in self.entries(shape, scope) if self.assume_inbound else ():
-            inferred = (end - begin + stride - 1) // stride
-            length = range_count(scope.facts, shape[axis], begin, end, stride)
-            yield Hazard(
-                ne(inferred, length),
-                f"axis {axis}: with assume_inbound, TVM's shape inference gives length "
-                f"{inferred}, while the kernel gives {length}",
-            )
+        for axis, begin, end, stride in self.entries(shape, scope):
+            size = shape[axis]
+            if self.assume_inbound:
+                inferred = (end - begin + stride - 1) // stride
+                length = range_count(scope.facts, size, begin, end, stride)
+                yield Hazard(
+                    ne(inferred, length),
+                    f"axis {axis}: with assume_inbound, TVM's shape inference gives length "
+                    f"{inferred}, while the kernel gives {length}",
+                )
+            elif not isinstance(size, int) and isinstance(stride, int):
+                yield from _overflows(scope.facts, axis, size, begin, end, stride)
+
+
+def _overflows(
+    facts: Facts, axis: int, size: Int, begin: Int, end: Int, stride: int
+) -> Iterator[Hazard]:
+    """The length of a dynamic axis is a formula in int64, and a static one's is exact."""
+    if begin == -1 and end == INT64_MIN and stride < -1:
+        yield Hazard(
+            size > 0,
+            f"axis {axis}: on a dynamic axis TVM folds the length of {begin}:{end}:{stride} to 0, "
+            "and returns nothing; reverse the axis first, then step forward",
+        )
+    if (overflows := length_excess(facts, size, (begin, end, stride)) > 0) is not False:
+        yield Hazard(
+            overflows,
+            f"axis {axis}: on a dynamic axis stride {stride} overflows TVM's length, so it fails "
+            "or takes other elements; use a smaller stride",
+        )
 
 
 def _assume_inbound(axis: int, size: Int, begin: Int, end: Int, stride: Int, scope: Scope) -> None:
