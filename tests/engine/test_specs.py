@@ -23,6 +23,7 @@ import stridecut as sc
         "[1:-1,\n None,\n\t...,\n ::2]",
         "(slice(1, -1), None, Ellipsis, slice(None, None, 2))",
         "slice(1, -1, None), None, ..., slice(None, None, 2)",
+        "(slice(np.int64(1), np.int32(-1), None), None, Ellipsis, slice(None, None, 2))",
         "\ufeff[1:\u22121,\u00a0None, \u2026, ::2]",
         "[+1:-1:1, None, ..., None:None:2]",
         "numpy(index='[1:-1, None, ..., ::2]')",
@@ -137,3 +138,22 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, stridecut as sc; sc.infer_shape('[1:]', ['n']); "
     code += f"print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_printed_arrays_are_lists():
+    text = "onnx.Slice(starts=array([1], dtype=int32), ends=np.array([np.int64(4)]))"
+    assert list(sc.chain(text)) == [sc.op("onnx.Slice", starts=[1], ends=[4])]
+
+
+def test_shapes_and_assumptions_in_other_containers():
+    assert sc.infer_shape("[-2:]", ["n", " ? ", "None"], np.array(["n > 2", "n < 9"])) == (
+        (2, None, None)
+    )
+    with pytest.raises(sc.SliceError, match="a shape is a sequence"):
+        sc.infer_shape("[1:]", np.array(3))
+
+
+@pytest.mark.parametrize("spec", [(10**5000,), slice(10**5000)], ids=["pick", "range"])
+def test_an_integer_too_long_to_print_is_past_a_limit(spec):
+    with pytest.raises(sc.LimitError):
+        sc.explain(spec, (3,))

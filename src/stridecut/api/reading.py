@@ -21,7 +21,7 @@ def open_scope(ops: Iterable[Op], assume: Assumptions = (), limit: int = INT64_M
     for op in ops:
         if op.size_limit < limit:
             limit = op.size_limit
-    if assume == () and limit == INT64_MAX:
+    if type(assume) is tuple and not assume and limit == INT64_MAX:
         return Scope(_BLANK)
     return Scope(read_assumptions(assume, limit))
 

@@ -15,9 +15,10 @@ from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.parsing import clean, dotted_name, source_of
 
-_CALL = re.compile(r"(?!(?:slice|min|max|abs) ?\()[^\W\d][\w.]* ?\(.*\);?$")
+_CALL = re.compile(r"(?!(?:slice|min|max|abs|np\.u?int\d+) ?\()[^\W\d][\w.]* ?\(.*\);?$")
 _NEXT_CALL = re.compile(r"\) (?=[\w.]+\(\w+=)")
 _JSON = re.compile(r"\[? ?\{|\[ ?\]$")
+_ARRAY_MAKERS = ("np.array", "np.asarray", "numpy.array", "array", "torch.tensor", "tensor")
 _WORDS = {"true": True, "false": False, "null": None}
 
 
@@ -64,7 +65,7 @@ def _ops_of_call(node: ast.expr) -> list[Op]:
         return [op for part in positional for op in _ops_of_call(part)]
     if name == "op" and positional:
         name, positional = _value(positional[0]), positional[1:]
-    if name in ("np.array", "np.asarray", "numpy.array", "array", "torch.tensor", "range"):
+    if name in (*_ARRAY_MAKERS, "range"):
         return [BasicIndex.of(index) for index in parse_indices(ast.unparse(node))]
     attrs = {str(keyword.arg): _value(keyword.value) for keyword in node.keywords}
     if positional or len(attrs) < len(node.keywords):
@@ -77,6 +78,8 @@ def _ops_of_call(node: ast.expr) -> list[Op]:
 def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.List | ast.Tuple):
         return [_value(item) for item in node.elts]
+    if isinstance(node, ast.Call) and node.args and dotted_name(node.func) in _ARRAY_MAKERS:
+        return _value(node.args[0])
     if isinstance(node, ast.Constant):
         return node.value
     if isinstance(node, ast.Name) and node.id in _WORDS:

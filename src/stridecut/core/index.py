@@ -198,8 +198,10 @@ def map_bounds(index: Index, change: Callable[[Bound], Bound]) -> Index:
 def format_entry(entry: Entry) -> str:
     if isinstance(entry, Range):
         parts = entry[:2] if entry.step == 1 else entry
-        return ":".join("" if part is None else str(part) for part in parts)
-    return "..." if entry is Ellipsis else str(entry)
+        return ":".join("" if part is None else str(as_bound(part, "a bound")) for part in parts)
+    if entry is None or entry is Ellipsis:
+        return "None" if entry is None else "..."
+    return str(as_bound(entry, "an index"))
 
 
 def format_index(index: Index) -> str:

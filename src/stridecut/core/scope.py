@@ -85,7 +85,11 @@ class Scope:
     def shape(self, sizes: Iterable[Any]) -> Shape:
         """Read a user's shape. That no size is negative becomes a fact."""
         if type(sizes) is not tuple:
-            if isinstance(sizes, str | bytes | dict | set) or not isinstance(sizes, Iterable):
+            if type(sizes) is not list and (
+                isinstance(sizes, str | bytes | dict | set)
+                or not isinstance(sizes, Iterable)
+                or getattr(sizes, "ndim", 1) == 0
+            ):
                 raise SliceError(f"a shape is a sequence such as ('n', 3), not {quoted(sizes)}")
             sizes = tuple(sizes)
         if len(sizes) > MAX_RANK:
@@ -99,8 +103,8 @@ class Scope:
         blank = self.facts.blank
         shape: list[Int] = []
         for size in sizes:
-            if type(size) is str and size != "?":
-                size = parse_int(size)
+            if type(size) is str:
+                size = None if size.strip() in ("?", "None") else parse_int(size)
             if type(size) is int:
                 plain = 0 <= size <= limit
             elif blank and type(size) is Symbol:

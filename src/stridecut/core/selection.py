@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from stridecut.core.clamp import range_count, range_first, wrap
-from stridecut.core.index import WHOLE, Entry, Index, Range, expand
+from stridecut.core.index import WHOLE, Entry, Index, Range, as_bound, expand
 from stridecut.core.scope import Scope, Shape
 from stridecut.symbolic import INT64_MAX, Bool, Int, all_of, ne, simplify
 from stridecut.symbolic.expr import Sum
@@ -104,7 +104,7 @@ def _range_values(
 
 
 def _pick_value(entry: Entry, size: Int, axis: int, scope: Scope) -> Int:
-    position = scope.bound(entry, size)  # type: ignore[arg-type]
+    position = scope.bound(as_bound(entry, "an index"), size)
     reach = (
         (max(position + 1, -position),) if isinstance(position, int) else (position + 1, -position)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.symbolic.budget import Undecided
@@ -26,14 +26,18 @@ def read_assumptions(assume: Assumptions = (), limit: int = INT64_MAX) -> Facts:
     >>> read_assumptions(["h % 2 == 0", "signed(k)"]).relations
     (h % 2 == 0,)
     """
-    if not isinstance(assume, Condition) and not assume:
+    if assume is None:
         return _facts((), limit)
-    listed = (
-        tuple(assume) if isinstance(assume, Iterable) and not isinstance(assume, str) else (assume,)
-    )
+    listed: tuple[Any, ...] = (assume,)
+    single = isinstance(assume, str) or getattr(assume, "ndim", None) == 0
+    if isinstance(assume, Iterable) and not single:
+        listed = tuple(assume)
     for item in listed:
         if not isinstance(item, str | Condition | bool):
-            raise SliceError(f"an assumption is text such as 'n >= 4', not {quoted(item)}")
+            raise SliceError(
+                f"an assumption is a string such as 'n >= 4', not the {type(item).__name__} "
+                f"{quoted(item)}"
+            )
     return _facts(listed, limit)
 
 

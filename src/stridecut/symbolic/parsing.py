@@ -36,6 +36,7 @@ _TYPOGRAPHY = str.maketrans(
     | {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\ufeff": "", "\u200b": ""}
     | {"\uff1a": ":", "\uff0c": ",", "\uff08": "(", "\uff09": ")", "\uff3b": "[", "\uff3d": "]"}
 )
+_INTEGER_TYPE = re.compile(r"(?:np|numpy)\.u?int\d+")  # how NumPy prints an integer
 _BRACKETS = re.compile(r"[][(){}]")
 
 
@@ -159,6 +160,8 @@ def _read_int(node: ast.expr, depth: int) -> Int:
         if function in ("min", "max") and len(node.args) > 1:
             args = [read_int(arg, depth) for arg in node.args]
             return minimum(*args) if function == "min" else maximum(*args)
+        if _INTEGER_TYPE.fullmatch(function) and len(node.args) == 1:
+            return read_int(node.args[0], depth)
         if function == "abs" and len(node.args) == 1:
             value = read_int(node.args[0], depth)
             return maximum(value, -value)
