@@ -181,6 +181,8 @@ def test_refusals_name_the_way_out(spec, target, shape, message):
 
 
 def test_a_misspelt_target_gets_a_suggestion():
+    with pytest.raises(sc.SliceError, match="did you mean 'tf'"):
+        sc.convert("[1:]", "TensorFlow")
     with pytest.raises(sc.SliceError, match="did you mean 'tflite'"):
         sc.convert("[1:]", "tflit")
 
@@ -196,3 +198,15 @@ def test_acl_code_is_cpp():
     code = to_code(sc.convert("[0, :k // 2]", "acl", (2, 9), ["k >= 2"]), "acl", (2, 9))
     assert "Shared apply(Shared x, int64_t k)" in code
     assert "floor_div(k, 2)" in code
+
+
+def test_onnx_s_open_end_on_a_vast_known_size_takes_one_op():
+    (op,) = sc.convert("[:INT32_MAX]", "onnx", (2**33,))
+    assert sc.infer_shape(op, (2**33,)) == (2**31 - 1,)
+
+
+def test_assumptions_may_come_from_an_iterator():
+    expect = sc.convert("[k:]", "tflite", ("n",), ["signed(k)"])
+    assert sc.convert("[k:]", "tflite", ("n",), iter(["signed(k)"])) == expect
+    spec = sc.chain("[k:]", "[1:]")
+    assert len(sc.convert(spec, "numpy", ("n",), iter(["signed(k)"]))) == 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from stridecut.api.infer import shape_after
@@ -69,6 +69,8 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
     chain(tf.Slice(begin=[1, 0], size=[2, -1]))
     """
     target, ops = _target(to), tuple([op.unassuming() for op in ops_of(spec)])
+    if type(assume) is not tuple and isinstance(assume, Iterator):
+        assume = tuple(assume)  # it is read more than once
     scope = open_scope(ops, assume)
     sizes = None if shape is None else scope.shape(shape)
     if len(ops) > 1:

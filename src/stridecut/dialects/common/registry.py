@@ -14,6 +14,9 @@ from stridecut.dialects.common.op import OP_CLASSES, Op
 from stridecut.dialects.common.writing import Target
 from stridecut.errors import InvalidSliceError, SliceError, quoted, unknown_name
 
+_PRODUCTS = {"tensorflow": "tf", "litert": "tflite", "tvm": "relax", "jax": "stablehlo"}
+"""Names that users try, too far from a target's for a spelling suggestion."""
+
 
 @cache
 def framework_names() -> tuple[str, ...]:
@@ -65,6 +68,8 @@ def target(text: str) -> Target:
     name, colon, version = (part.strip() for part in text.partition(":"))
     prefix = name.partition(".")[0].lower()
     if prefix not in framework_names():
+        if prefix in _PRODUCTS:
+            raise SliceError(f"unknown target {quoted(name)}; did you mean {_PRODUCTS[prefix]!r}?")
         raise SliceError(unknown_name("target", name, framework_names()))
     module = framework(prefix)
     if colon and not hasattr(module, "target_at"):

@@ -173,6 +173,8 @@ class Speller:
         forward = facts.proves(step > 0)
         if forward or not absolute:
             yield [bounds]
+        if type(size) is int and type(stop) is int and 0 <= stop < size and not absolute:
+            yield [(start, stop - size, step)]  # ONNX takes a stop of 2^31 - 1 as open
         if forward and start is not None and stop is not None and facts.proves(start > 0):
             if facts.proves(stop < 0):
                 yield [(start, None, 1), (None, stop, step)]
