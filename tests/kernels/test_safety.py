@@ -182,3 +182,32 @@ def test_the_ir_is_portable(triple):
     for module in [emit_runtime(triple), *[emit_kernel(task.pattern) for task in tasks]]:
         elf = jit.object_code(module, machine)
         assert (elf[:4], elf[18]) == (b"\x7fELF", machine_code)
+
+
+@on_linux
+@pytest.mark.parametrize("stage", ["importing", "unloading"])
+def test_a_fork_waits_for_a_thread_that_is_in_the_compiler(stage):
+    code = f"""
+    import signal
+    from stridecut.kernels.cpu import jit, transfers
+    inside = threading.Event()
+    def linger():
+        if not inside.is_set():
+            inside.set()
+            time.sleep(0.3)
+    def unload():
+        transfers._plans.clear()
+        transfers._latest.clear()
+        jit.kernel_for.cache_clear()
+    if unloading := {stage == "unloading"}:
+        check()
+    jit.llvm.ffi.register_lock_callback(linger, lambda: None)
+    threading.Thread(target=unload if unloading else check).start()
+    inside.wait()
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        check()
+        os._exit(0)
+    print(os.waitpid(child, 0)[1])
+    """
+    assert run(code) == ["0"]

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-import os
-import threading
+import weakref
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 
 from stridecut.kernels.cpu.emitter import KERNEL, emit_kernel
 from stridecut.kernels.cpu.pattern import Pattern
+from stridecut.kernels.cpu.threads import LOCK
 
 MAX_KERNELS = 256
-
-LOCK = threading.RLock()
-"""Held while compiling, and across a fork, so that no child inherits a half-built kernel."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
-    )
 
 _library_numbers = count()
 
 
-class Kernel(NamedTuple):
-    address: int
-    library: Any
-    """The code is unloaded when the last plan that uses it lets go of this."""
+class Kernel:
+    """Compiled code, which is unloaded when the last plan that uses it lets go."""
+
+    def __init__(self, library: Any) -> None:
+        self.address: int = library[KERNEL]
+        weakref.finalize(self, _unload, library).atexit = False  # a thread may still be in it
+
+
+def _unload(library: Any) -> None:
+    with LOCK:
+        library.close()
 
 
 @cache
@@ -71,5 +71,4 @@ def load(module: Any, exports: list[str], imports: Mapping[str, int]) -> Any:
 
 @lru_cache(maxsize=MAX_KERNELS)
 def kernel_for(pattern: Pattern) -> Kernel:
-    library = load(emit_kernel(pattern), [KERNEL], {})
-    return Kernel(library[KERNEL], library)
+    return Kernel(load(emit_kernel(pattern), [KERNEL], {}))

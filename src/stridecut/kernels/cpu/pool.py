@@ -11,7 +11,7 @@ from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p, py_object
 from typing import Any
 
 from stridecut.kernels.cpu import jit, runtime
-from stridecut.kernels.cpu.threads import get_num_threads
+from stridecut.kernels.cpu.threads import LOCK, get_num_threads
 
 _METH_FASTCALL = 0x80
 
@@ -51,7 +51,7 @@ def resize(wanted: int = 1) -> None:
     global _seats, _most_wanted
     limit = get_num_threads()
     _most_wanted = max(_most_wanted, wanted)
-    with jit.LOCK:
+    with LOCK:
         while _seats < min(limit, _most_wanted):
             seat = runtime.seat_position(_seats)
             _words[runtime.NAP_LOCK] = _words[runtime.NAP_LOCK] or _held_lock()

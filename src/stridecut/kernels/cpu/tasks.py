@@ -9,7 +9,6 @@ from stridecut.kernels.cpu.program import Stream, Task
 from stridecut.kernels.cpu.schedule import schedule
 from stridecut.kernels.loops import Loop, Nest
 
-
 _STREAMED_ROW_BYTES = 8192
 
 

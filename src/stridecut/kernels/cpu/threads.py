@@ -1,14 +1,22 @@
-"""How many threads a copy may use."""
+"""How many threads a copy may use, and the lock that makes compiling safe among them."""
 
 from __future__ import annotations
 
 import os
 import sys
+import threading
 from operator import index
 
 from stridecut.errors import SliceError, quoted
 
 MAX_THREADS = 64
+
+LOCK = threading.RLock()
+"""Held for every call into LLVM, and across a fork, so that no child inherits one half done."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 
 _chosen: int | None = None
 
@@ -39,5 +47,6 @@ def set_num_threads(count: int | None) -> None:
     ):
         raise SliceError(f"the number of threads must be an integer from 1 up, not {quoted(count)}")
     _chosen = None if count is None else min(index(count), MAX_THREADS)
-    if pool := sys.modules.get("stridecut.kernels.cpu.pool"):
-        pool.resize()
+    with LOCK:  # another thread may be importing it
+        if pool := sys.modules.get("stridecut.kernels.cpu.pool"):
+            pool.resize()

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from stridecut.kernels.cpu.pattern import Pattern
 from stridecut.kernels.cpu.program import Task, encode, threads_wanted, with_guards
 from stridecut.kernels.cpu.tasks import copy_tasks, gradient_tasks
+from stridecut.kernels.cpu.threads import LOCK
 from stridecut.kernels.loops import Nest, plan_loops
 
 TINY_BYTES = 1024
@@ -87,7 +88,8 @@ def _make_plan(
     _uses.update(uses)
     if min(uses.values()) < _USES_BEFORE_COMPILING:
         return None
-    from stridecut.kernels.cpu import jit, pool
+    with LOCK:
+        from stridecut.kernels.cpu import jit, pool
 
     kernels = [jit.kernel_for(task.pattern) for task in tasks]
     program = encode(tasks, [kernel.address for kernel in kernels])
