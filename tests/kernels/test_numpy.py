@@ -177,3 +177,43 @@ def test_advanced_indexing_is_refused(index):
     for x in (np.zeros((3, 3)), np.zeros(9).reshape(3, 3)):
         with pytest.raises(sc.SliceError, match="advanced indexing"):
             sc.view(x, index)
+
+
+@pytest.mark.parametrize("side", [3, 300])
+def test_an_out_whose_elements_share_memory_is_refused(side):
+    x, memory = np.ones((side, side)), np.zeros(2 * side - 1)
+    out = np.lib.stride_tricks.sliding_window_view(memory, side, writeable=True)
+    for call in (
+        lambda: sc.copy(x, "[::-1]", out),
+        lambda: sc.copy_many(x, ["[::-1]"], [out]),
+        lambda: sc.grad(x[1:], "[1:]", x.shape, out),
+    ):
+        with pytest.raises(sc.SliceError, match="elements that share memory"):
+            call()
+    assert not memory.any()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [
+        ("i2", np.array([1, None])),
+        ("f4", np.ma.array(["1", "x"])),
+        ("O,f4", np.array(["1", "x"])),
+        ("O,f4", "x"),
+    ],
+)
+def test_a_cast_that_fails_part_way_writes_nothing(dtype, value):
+    x = np.zeros(4, dtype)
+    with pytest.raises(sc.SliceError, match="cannot be converted"):
+        sc.assign(x, "[::2]", value)
+    assert x.tolist() == np.zeros(4, dtype).tolist()
+
+
+def test_an_array_can_be_an_element_of_an_object_array():
+    image = np.ones((2, 3))
+    assert sc.assign(np.empty(3, object), 1, image)[1] is image
+
+
+def test_strings_of_no_bytes_are_not_read():
+    x = np.ones(3000, [("a", "S0"), ("b", "u1")])["a"]
+    assert set(sc.copy(x, "[::-1]").tolist()) == {b""}

@@ -30,8 +30,11 @@ def copy(x: Any, spec: Spec, out: Any = None) -> Any:
         if out is None:
             if source.nbytes < TINY_BYTES:
                 return source.copy()
-        elif type(out) is ndarray and write_alike(out, source):
-            return out
+        elif type(out) is ndarray:
+            if out.base is not None:
+                numpy_adapter.check_distinct_elements(out)
+            if write_alike(out, source):
+                return out
         return numpy_adapter.copy_view(source, out)
     return adapter_for(x).copy(x, spec, out)
 

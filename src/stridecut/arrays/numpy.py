@@ -62,9 +62,25 @@ def _overlap(a: Any, b: Any) -> bool:
 
 def _check_out(out: Any, shape: tuple[int, ...], dtype: Any) -> None:
     if not isinstance(out, ndarray):
-        raise SliceError(f"out must be a NumPy array, as the input is, not {checks.kind_of(out)}")
+        raise SliceError(f"out must be a NumPy array, not {checks.kind_of(out)}")
     checks.check_out(out, shape, dtype)
     _check_writable("out", out)
+    check_distinct_elements(out)
+
+
+def check_outs(outs: Sequence[Any], results: Sequence[Any]) -> None:
+    """Refuse outputs that could not each hold their result."""
+    for out, result in zip(outs, results, strict=True):
+        _check_out(out, result.shape, result.dtype)
+    _check_apart(outs)
+
+
+_check_layout = lru_cache(maxsize=64)(checks.check_distinct_elements)
+
+
+def check_distinct_elements(out: Any) -> None:
+    if not out.flags.forc:
+        _check_layout("out", out.shape, out.strides, out.itemsize)
 
 
 def _check_writable(role: str, target: Any) -> None:
@@ -76,7 +92,7 @@ def _duplicate(source: Any) -> Any:
     if not _is_plain(source):
         return source.copy("C")
     result = np.empty(source.shape, source.dtype)
-    size = result.nbytes
+    size = source.nbytes
     if size < TINY_BYTES or not (
         transfers.repeat(result, source, size) or transfers.copy(result, source, True)
     ):
@@ -135,9 +151,7 @@ def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> li
         targets = [np.empty(source.shape, source.dtype) for source in sources]
     else:
         targets = list(out)
-        for target, source in zip(targets, sources, strict=True):
-            _check_out(target, source.shape, source.dtype)
-        _check_apart(targets)
+        check_outs(targets, sources)
         if any(_overlap(target, x) for target in targets):
             sources = [_duplicate(source) for source in sources]
     pairs = [(t, s) for t, s in zip(targets, sources, strict=True) if t.nbytes]
@@ -151,7 +165,7 @@ def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> li
     return targets
 
 
-def _check_apart(targets: list[Any]) -> None:
+def _check_apart(targets: Sequence[Any]) -> None:
     """Refuse outputs that share memory. Only those whose extents meet are compared."""
     if len(targets) <= 8:
         suspects: Iterable[tuple[Any, Any]] = combinations(targets, 2)
@@ -172,12 +186,9 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
         return x
     _check_writable("the array", target)
     if not _is_plain(target) or (isinstance(value, ndarray) and not _is_plain(value)):
-        # Objects, masks and units have rules of their own, and a view need not share a mask.
         with checks.converting_value(target.dtype):
             if target.size:
-                whole = np.asarray(x) if isinstance(x, np.matrix) else x
-                shared = isinstance(value, ndarray) and _overlap(target, value)
-                whole[numpy_indices(spec, x.shape)[0]] = value.copy() if shared else value
+                _assign_by_index(x, numpy_indices(spec, x.shape)[0], target, value)
         return x
     if not isinstance(value, ndarray) or value.dtype != target.dtype:
         with checks.converting_value(target.dtype):
@@ -193,6 +204,20 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
     else:
         target[...] = value
     return x
+
+
+def _assign_by_index(x: Any, index: tuple[Any, ...], target: Any, value: Any) -> None:
+    """Objects, masks and units have rules of their own, and a view need not share a mask."""
+    if not isinstance(value, ndarray):
+        if target.dtype.names is not None:
+            value = np.asarray(value, target.dtype)  # a later field may refuse it
+    elif target.dtype == object and value.ndim > target.ndim == 0:
+        index = tuple([entry for entry in index if entry is not ...])  # the array is the element
+    elif value.dtype.kind not in "biuf" and value.dtype != target.dtype and target.dtype != object:
+        value = value.astype(target.dtype)  # a later element may fail
+    elif _overlap(target, value):
+        value = value.copy()
+    (np.asarray(x) if isinstance(x, np.matrix) else x)[index] = value
 
 
 def _convert(value: Any, target: Any) -> Any:

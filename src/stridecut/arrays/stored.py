@@ -32,8 +32,7 @@ def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> li
     results = _read(x, boxes)
     if out is None:
         return results
-    for result, target in zip(results, out, strict=True):
-        _check_out(target, result)
+    numpy_adapter.check_outs(out, results)
     return [numpy_adapter.copy(r, ..., target) for r, target in zip(results, out, strict=True)]
 
 
@@ -68,14 +67,6 @@ def _shape(x: Any) -> tuple[int, ...]:
         if x.dtype.shape:
             raise SliceError(f"each element of the h5py dataset is an array, of dtype {x.dtype}")
     return tuple(x.shape)
-
-
-def _check_out(out: Any, result: Any) -> None:
-    if not isinstance(out, np.ndarray):
-        raise SliceError(f"out must be a NumPy array, not a {checks.kind_of(out)}")
-    checks.check_out(out, result.shape, result.dtype)
-    if not out.flags.writeable:
-        raise SliceError("out is read-only")
 
 
 def _read(x: Any, boxes: list[Box]) -> list[Any]:
