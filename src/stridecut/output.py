@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from stridecut.errors import SliceError, quoted
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -35,5 +38,10 @@ def whole_file(path: str | os.PathLike[str], *inputs: str | os.PathLike[str]) ->
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())  # a full disk may show only now
         scratch.replace(target)
+    except OSError as error:
+        if error.filename == str(scratch) or (error.filename is None and error.errno in _NO_ROOM):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
     finally:
-        scratch.unlink(missing_ok=True)
+        if scratch.exists():  # a read-only disk refuses to unlink even a missing file
+            scratch.unlink()

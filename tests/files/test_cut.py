@@ -268,7 +268,15 @@ def test_a_write_that_fails_leaves_nothing(cli, output):
         outcome = cli("cut", "in.npy", "[1:]", "-o", output)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    refused(outcome, "File too large")
+    refused(outcome, f"File too large: '{output}'")
+
+
+def test_a_name_that_is_not_utf8_gives_a_readable_file():
+    from safetensors.numpy import load_file
+
+    np.save("in.npy", np.arange(3))
+    sc.files.cut("in.npy", "[1:]", "out.safetensors", tensor="caf\udce9")
+    assert load_file("out.safetensors")["caf?"].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,8 @@ def start_file(path: Path, tensor: MappedTensor, shape: tuple[int, ...]) -> tupl
         "data_offsets": (0, prod(shape) * dtype.itemsize),
     }
     header = {_METADATA: tensor.metadata} if tensor.metadata else {}
-    text = json.dumps({**header, tensor.name: entry}, separators=(",", ":")).encode()
+    name = tensor.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
+    text = json.dumps({**header, name: entry}, separators=(",", ":")).encode()
     text += b" " * (-len(text) % _LENGTH_BYTES)  # aligns the elements
     return path.write_bytes(len(text).to_bytes(_LENGTH_BYTES, "little") + text), dtype
 
