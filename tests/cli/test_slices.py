@@ -92,3 +92,10 @@ def test_piped_output_is_plain_and_a_closed_pipe_is_quiet():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_a_rank_chosen_for_the_spelling_is_not_stated_as_a_requirement():
+    assert sc.explain("tf.Slice(begin=[0], size=[-1])").conditions == ("rank == 1",)
+    assert (
+        "rank == 1, for this spelling" in sc.explain("acl.Slice(starts=[1], ends=[3])").conditions
+    )

@@ -210,3 +210,14 @@ def test_assumptions_may_come_from_an_iterator():
     assert sc.convert("[k:]", "tflite", ("n",), iter(["signed(k)"])) == expect
     spec = sc.chain("[k:]", "[1:]")
     assert len(sc.convert(spec, "numpy", ("n",), iter(["signed(k)"]))) == 2
+
+
+def test_a_mirrored_stop_does_not_become_onnx_s_open_end():
+    ops = sc.convert("[-4:INT32_MIN:-3]", "onnx", ("n",))
+    assert not any(op.symbols for op in ops)
+    assert sc.equivalent(ops, "[-4:INT32_MIN:-3]", ("n",)).holds
+
+
+def test_advice_on_a_known_shape_is_short_and_about_the_bounds():
+    with pytest.raises(sc.NotExpressibleError, match=r"bind its symbols, or assume \['k <= 2'\]"):
+        sc.convert("[k:]", "acl", (4, 5))

@@ -86,6 +86,7 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
         scope = open_scope(ops, assume, limit)
         sizes = None if sizes is None else scope.shape(_unnamed(sizes))
     conversion = _Conversion(target, scope)
+    known_shape = sizes is not None and all([type(size) is int for size in sizes])
     try:
         for op in ops:
             sizes = conversion.add(op, sizes)
@@ -94,7 +95,7 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
             f"cannot convert to {to}: {error}; give the shape, and a value or a name for each '?'"
         ) from None
     if conversion.missing:
-        advice = _advice(conversion.missing, scope.facts)
+        advice = _advice(conversion.missing, scope.facts, known_shape)
         raise NotExpressibleError(f"{to} cannot take this slice at every size; {advice}")
     return Chain(conversion.ops)
 
@@ -218,7 +219,7 @@ def _public(unknowns: range, bound: Expr) -> Bound:
     raise Indeterminate(None, "the target needs a bound worked out from one known only at run time")
 
 
-def _advice(missing: list[Bool], facts: Facts) -> str:
+def _advice(missing: list[Bool], facts: Facts, known_shape: bool) -> str:
     """Name assumptions that make the conversion possible, as lower bounds if those will do."""
     needed = all_of(missing)
     if mentions_placeholder(needed):
@@ -231,4 +232,9 @@ def _advice(missing: list[Bool], facts: Facts) -> str:
         least = {}
     floors = all_of(Symbol(s) >= low for s, low in least.items() if s in symbols_of(needed) and low)
     chosen = floors if floors is not True and holds(facts.assume(floors), needed) else needed
-    return f"give a known shape, or assume {[str(part) for part in conjuncts(chosen)]}"
+    parts = list(conjuncts(chosen))
+    for part in sorted(parts, key=lambda part: -len(str(part))):
+        if holds(facts.assume(all_of([other for other in parts if other is not part])), part):
+            parts.remove(part)
+    way = "bind its symbols" if known_shape else "give a known shape"
+    return f"{way}, or assume {[str(part) for part in parts]}"

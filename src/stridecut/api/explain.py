@@ -180,7 +180,8 @@ def _explain_unranked(ops: Sequence[Op], scope: Scope) -> Explanation:
             python = None
             continue
         if reach.exact:
-            conditions.append(f"{prefix}rank == {reach.front}")
+            caveat = "" if _needs_rank(op) else ", for this spelling"
+            conditions.append(f"{prefix}rank == {reach.front}{caveat}")
         conditions += [prefix + text for text in reading.conditions()]
         rows = () if prefix else tuple(reading.rows())
         (index,) = reading.indices
@@ -190,6 +191,14 @@ def _explain_unranked(ops: Sequence[Op], scope: Scope) -> Explanation:
                 conditions.append(f"{prefix}rank >= {reach.front + reach.back}, for this spelling")
         python = python and python + reading.spell(index)
     return Explanation(python, None, None, rows, tuple(conditions), tuple(hazards))
+
+
+def _needs_rank(op: Op) -> bool:
+    """Whether an op takes one rank only, rather than meaning something else at each."""
+    try:
+        return op.reach().exact
+    except Indeterminate:
+        return False
 
 
 def _probe(op: Op, scope: Scope) -> tuple[_Reading, Reach]:

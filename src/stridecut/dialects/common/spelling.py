@@ -63,6 +63,16 @@ def mirrored(bounds: Bounded) -> Bounded:
     return None if start is None else ~start, None if stop is None else ~stop, -step
 
 
+def _start_then_stop(facts: Facts, bounds: Bounded) -> Iterator[list[Bounded]]:
+    """Yield a forward range as two, each with one of its bounds, if that can be done."""
+    start, stop, step = bounds
+    if start is not None and stop is not None and facts.proves(start > 0):
+        if facts.proves(stop < 0):
+            yield [(start, None, 1), (None, stop, step)]
+        elif facts.proves(stop >= start):
+            yield [(start, None, 1), (None, stop - start, step)]
+
+
 class Speller:
     """One writer's attempt. What it cannot do without goes to `missing`, and is then assumed."""
 
@@ -175,11 +185,8 @@ class Speller:
             yield [bounds]
         if type(size) is int and type(stop) is int and 0 <= stop < size and not absolute:
             yield [(start, stop - size, step)]  # ONNX takes a stop of 2^31 - 1 as open
-        if forward and start is not None and stop is not None and facts.proves(start > 0):
-            if facts.proves(stop < 0):
-                yield [(start, None, 1), (None, stop, step)]
-            elif facts.proves(stop >= start):
-                yield [(start, None, 1), (None, stop - start, step)]
+        if forward:
+            yield from _start_then_stop(facts, bounds)
         single = facts.proves((step if forward else -step) >= least(facts, size, facts.limit))
         if single:
             yield [(start, stop, 1 if forward else -1), _FIRST]
@@ -187,6 +194,8 @@ class Speller:
             yield [_REVERSED, mirrored(bounds)]
         if single and not forward:
             yield [_REVERSED, mirrored((start, stop, -1)), _FIRST]
+        if not forward and not absolute:
+            yield from ([_REVERSED, *rest] for rest in _start_then_stop(facts, mirrored(bounds)))
 
     def _judge(
         self, axis: int, size: Int, pieces: list[Bounded], absolute: bool, pick: bool
