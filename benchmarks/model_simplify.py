@@ -6,11 +6,9 @@ Each of stridecut's results is run on the sets in `NAME.inputs.json`, and must b
 to the model that it was given. The file is looked for beside the model, then in the test data.
 """
 
-import json
 import sys
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnxruntime
 import onnxsim
@@ -19,8 +17,8 @@ import onnxslim
 from benchmarks.timing import print_table
 from stridecut import models
 from stridecut.models.onnx.io import bodies
+from tests.models.shapes.execution import DATA, recorded_feeds
 
-DATA = Path(__file__).parent.parent / "tests" / "models" / "data"
 PEERS = {
     "onnxslim": lambda path: onnxslim.slim(onnx.load(path)),
     "onnxsim": lambda path: onnxsim.simplify(onnx.load(path))[0],
@@ -29,19 +27,6 @@ PEERS = {
 
 def slices(model):
     return sum(node.op_type == "Slice" for body in bodies(model) for node in body.node)
-
-
-def input_sets(path):
-    name = f"{path.stem}.inputs.json"
-    file = next(folder / name for folder in (path.parent, DATA) if (folder / name).exists())
-    random = np.random.default_rng(0)
-
-    def values(spec):
-        made = spec["values"] if "values" in spec else random.uniform(*spec["range"], spec["shape"])
-        return np.reshape(made, spec["shape"]).astype(spec["dtype"])
-
-    sets = json.loads(file.read_text())["sets"]
-    return [{name: values(spec) for name, spec in specs.items()} for specs in sets]
 
 
 def outputs(model, sets):
@@ -61,7 +46,9 @@ def simplified(model, sets):
 
 
 def row(path):
-    original, sets = onnx.load(path), input_sets(path)
+    name = f"{path.stem}.inputs.json"
+    inputs = next(folder / name for folder in (path.parent, DATA) if (folder / name).exists())
+    original, sets = onnx.load(path), list(recorded_feeds(inputs))
     counts = [slices(original), simplified(original, sets)]
     for peer in PEERS.values():
         optimised = peer(path)

@@ -6,7 +6,6 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks.model_simplify import input_sets
 from stridecut import models
 from tests.models.checks.building import (
     DATA,
@@ -18,6 +17,7 @@ from tests.models.checks.building import (
     ops,
     ramp,
 )
+from tests.models.shapes.execution import recorded_feeds
 
 GRID = [{"x": ramp(n, m)} for n, m in product(range(11), (0, 1, 2, 5, 8))]
 
@@ -87,7 +87,8 @@ def test_generated_graphs_stay_bit_identical(seed):
 )
 def test_real_models(name, left):
     path = DATA / f"{name}.onnx"
-    assert ops(simplified(onnx.load(path), input_sets(path))).count("Slice") <= left
+    feeds = recorded_feeds(path.with_suffix(".inputs.json"))
+    assert ops(simplified(onnx.load(path), feeds)).count("Slice") <= left
 
 
 def test_a_chain_becomes_one_slice_and_its_constants_go():
