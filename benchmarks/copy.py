@@ -93,7 +93,7 @@ def chart(results, path):
     for shift, (title, rows) in zip((-0.2, 0.2), results.items(), strict=True):
         lengths = [rows[name]["best"] - 1 for name in names]
         axes.barh(np.arange(len(names)) + shift, lengths, 0.4, left=1, label=title)
-    ticks = [0.25, 0.5, 1, 2, 4, 8, 16, 32]
+    ticks = [0.5, 1, 2, 4, 8]
     axes.set_xscale("log")
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.minorticks_off()

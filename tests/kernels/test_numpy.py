@@ -217,3 +217,10 @@ def test_an_array_can_be_an_element_of_an_object_array():
 def test_strings_of_no_bytes_are_not_read():
     x = np.ones(3000, [("a", "S0"), ("b", "u1")])["a"]
     assert set(sc.copy(x, "[::-1]").tolist()) == {b""}
+
+
+@pytest.mark.parametrize("value", [np.ma.masked, np.array(7), np.arange(2), [1, 2]], ids=str)
+def test_one_object_is_assigned_as_numpy_does(value):
+    x, wanted = np.empty(3, object), np.empty(3, object)
+    wanted[1] = value
+    assert repr(sc.assign(x, 1, value)) == repr(wanted)

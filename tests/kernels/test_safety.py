@@ -128,7 +128,7 @@ def test_thread_limits_and_sleeping_workers():
     assert run(pinned) == ["1"]
 
 
-@pytest.mark.parametrize("count", [0, -1, 1.5, "2", True])
+@pytest.mark.parametrize("count", [0, -1, 1.5, "2", True, np.array([1, 2])])
 def test_a_bad_thread_count_is_refused(count):
     with pytest.raises(sc.SliceError, match="from 1 up"):
         sc.set_num_threads(count)

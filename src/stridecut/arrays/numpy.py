@@ -208,11 +208,11 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
 
 def _assign_by_index(x: Any, index: tuple[Any, ...], target: Any, value: Any) -> None:
     """Objects, masks and units have rules of their own, and a view need not share a mask."""
+    if target.ndim == 0:  # the value is the element, even if it is an array
+        index = tuple([entry for entry in index if entry is not ...])
     if not isinstance(value, ndarray):
         if target.dtype.names is not None:
             value = np.asarray(value, target.dtype)  # a later field may refuse it
-    elif target.dtype == object and value.ndim > target.ndim == 0:
-        index = tuple([entry for entry in index if entry is not ...])  # the array is the element
     elif value.dtype.kind not in "biuf" and value.dtype != target.dtype and target.dtype != object:
         value = value.astype(target.dtype)  # a later element may fail
     elif _overlap(target, value):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from numbers import Integral
 from operator import index
 
 from stridecut.errors import SliceError, quoted
@@ -43,7 +44,7 @@ def set_num_threads(count: int | None) -> None:
     """
     global _chosen
     if count is not None and (
-        isinstance(count, bool) or not hasattr(count, "__index__") or count < 1
+        isinstance(count, bool) or not isinstance(count, Integral) or count < 1
     ):
         raise SliceError(f"the number of threads must be an integer from 1 up, not {quoted(count)}")
     _chosen = None if count is None else min(index(count), MAX_THREADS)
