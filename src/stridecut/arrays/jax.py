@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -13,13 +14,14 @@ from jax import lax
 from stridecut.api.spec import Spec
 from stridecut.arrays import checks
 from stridecut.arrays.box import Box, box_for
+from stridecut.core.selection import Selection
 
 _IMMUTABLE = "JAX arrays are immutable; use the returned array"
 
 
 def copy(x: Any, spec: Spec, out: Any = None) -> Any:
     checks.refuse_out(out, _IMMUTABLE)
-    return _take(x, box_for(spec, x.shape))
+    return _take(x, box_for(spec, x.shape).selection)
 
 
 def view(x: Any, spec: Spec) -> Any:
@@ -55,7 +57,9 @@ def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
     return lax.pad(lax.rev(dy.reshape(box.counts), box.flipped), zero, gaps)
 
 
-def _take(x: Any, box: Box) -> Any:
+@partial(jax.jit, static_argnums=1, inline=True)  # so that an eager call is one fused pass
+def _take(x: Any, selection: Selection) -> Any:
+    box = Box.of(selection)
     if box.empty:
         return x[None][:0].reshape(box.shape)
     ranges = box.ranges
