@@ -65,7 +65,7 @@ def equivalent(a: Spec, b: Spec, shape: ShapeLike, assume: Assumptions = ()) -> 
 
 
 def compare_at_every_rank(
-    left: Sequence[Op], right: Sequence[Op], scope: Scope, where_left_runs: bool = False
+    left: Sequence[Op], right: Sequence[Op], scope: Scope, if_left_runs: bool = False
 ) -> Equivalence:
     """Past the axes that the ops name, more axes change nothing, so a few ranks settle it."""
     holds: bool | None = True
@@ -80,7 +80,7 @@ def compare_at_every_rank(
     for rank in range(highest + 1):
         inner = scope.fork()
         shape = inner.shape((None,) * rank)
-        answer = compare(left, right, shape, inner, where_left_runs)
+        answer = compare(left, right, shape, inner, if_left_runs)
         if answer.counterexample is not None:
             return Equivalence(False, {"rank": rank, **answer.counterexample})
         holds = holds and answer.holds

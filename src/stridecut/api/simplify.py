@@ -89,7 +89,7 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
 
     def equal(shorter: list[Op]) -> bool:
         if shape is None:
-            return bool(compare_at_every_rank(ops, shorter, scope, where_left_runs=True))
+            return bool(compare_at_every_rank(ops, shorter, scope, if_left_runs=True))
         return bool(compare(ops, shorter, shape, scope))
 
     valid = scope.fork()

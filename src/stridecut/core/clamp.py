@@ -149,10 +149,7 @@ def range_is_empty(facts: Facts, size: Int, start: Int, stop: Int, step: Int) ->
     """Return the condition that `start:stop:step` takes nothing."""
     if type(start) is int and type(stop) is int and type(step) is int:
         begin, end = (start, stop) if step > 0 else (~start, ~stop)
-        spans = _spans(size, begin, end, begin < 0, end < 0)
-        if not any([type(span) is int and span <= 0 for span in spans]):
-            return any_of([span <= 0 for span in spans])
-        return True
+        return any_of(span <= 0 for span in _spans(size, begin, end, begin < 0, end < 0))
     return range_count(facts, size, start, stop, step) <= 0
 
 
