@@ -11,12 +11,11 @@ import cv2
 import jax
 import numpy as np
 import onnxruntime as ort
-import torch
 from onnx import helper, numpy_helper
 
 import stridecut as sc
 from benchmarks.timing import race
-from benchmarks.workloads import forward_and_flips
+from benchmarks.workloads import as_tensor, forward_and_flips
 
 jax.config.update("jax_enable_x64", True)
 
@@ -52,7 +51,7 @@ def pytorch(workload, pairs):
         return x[forward].flip(flips).contiguous() if flips else out.copy_(x[forward])
 
     plans = [forward_and_flips(pairs[0][0].shape, index) for index in workload.indices]
-    tensors = [(torch.from_numpy(x), [*map(torch.from_numpy, outs)]) for x, outs in pairs]
+    tensors = [(as_tensor(x), [*map(as_tensor, outs)]) for x, outs in pairs]
     return _each(replace(workload, indices=plans), tensors, one)
 
 

@@ -11,14 +11,9 @@ import torch
 
 import stridecut as sc
 from benchmarks.timing import geomean, print_table, race
-from benchmarks.workloads import forward_and_flips, load, torch_slice
+from benchmarks.workloads import as_tensor, forward_and_flips, load, torch_slice
 
 PAUSE = 0.02
-
-
-def as_tensor(array):
-    """PyTorch cannot flip `uint16`, so both sides get the same bits as `int16`."""
-    return torch.from_numpy(array.view("int16") if array.dtype == "uint16" else array)
 
 
 def their_copies(x, indices):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from stridecut.core.index import to_python
 from stridecut.core.text import parse_indices
@@ -66,6 +67,11 @@ def forward_and_flips(shape, index):
             entry = slice(taken.start, taken.stop, taken.step)
         forward.append(entry)
     return tuple(forward), flips
+
+
+def as_tensor(array):
+    """PyTorch cannot flip `uint16`, so it gets the same bits as `int16`."""
+    return torch.from_numpy(array.view("int16") if array.dtype == "uint16" else array)
 
 
 def torch_slice(tensor, index):
