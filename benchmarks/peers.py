@@ -136,9 +136,9 @@ def opencv(workload, pairs):
                 out[...] = 0
             try:
                 way(*see(x, outs))
-            except (cv2.error, ValueError, IndexError):
+            except cv2.error, ValueError, IndexError:
                 continue
-            if all(map(np.array_equal, outs, wanted)):
+            if all(map(np.array_equal, outs, wanted, strict=False)):
                 working[way, see] = partial(way, *see(x, outs))
     if not working:
         return None

@@ -34,7 +34,7 @@ def their_gradient(dys, indices, shape):
         result[forward] = dy.flip(flips) if flips else dy
         return result
 
-    return reduce(torch.add, map(spread, dys, indices))
+    return reduce(torch.add, map(spread, dys, indices, strict=False))
 
 
 def our_gradient(dys, indices, shape):

@@ -1,7 +1,5 @@
 """The error types, and the wording that their messages share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 

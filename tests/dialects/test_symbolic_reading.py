@@ -50,7 +50,10 @@ def elements(selection, sizes, values):
         for a in selection.axes
     ]
     places = itertools.product(*map(range, counts))
-    return {"shape": counts, "values": [first + sum(map(int.__mul__, p, steps)) for p in places]}
+    return {
+        "shape": counts,
+        "values": [first + sum(map(int.__mul__, p, steps, strict=False)) for p in places],
+    }
 
 
 @pytest.mark.parametrize("name", OP_NAMES)

@@ -1,7 +1,5 @@
 """Writing any slice in any framework's spelling."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import partial
 

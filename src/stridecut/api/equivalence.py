@@ -1,7 +1,5 @@
 """Whether two slices are equal at every size: a proof, or a counterexample."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -109,7 +107,7 @@ def compare(
                     return _refuted(values, shape)
             except Undecided:
                 undecided = True
-    except (Indeterminate, LimitError, RecursionError):
+    except Indeterminate, LimitError, RecursionError:
         undecided = True
     return _try_small_sizes(left, right, shape, facts, names) if undecided else Equivalence(True)
 
@@ -122,7 +120,7 @@ def _outcome(ops: Sequence[Op], shape: Shape, scope: Scope) -> Outcome:
     scope = scope.fork()
     try:
         selection = select(ops, shape, scope)
-    except (InvalidSliceError, UndefinedSliceError):
+    except InvalidSliceError, UndefinedSliceError:
         return None, [False]
     return selection, [requirement.condition for requirement in scope.requirements]
 
@@ -167,7 +165,7 @@ def _try_small_sizes(
                 )
                 for ops in (left, right)
             ]
-        except (Undecided, Indeterminate, SliceError):
+        except Undecided, Indeterminate, SliceError:
             continue
         if any(all(case) for case in _ways_to_differ(*outcomes)):
             return _refuted(values, shape)

@@ -1,7 +1,5 @@
 """Explaining a slice: its Python spelling, its shape, its conditions and its hazards."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """An explanation of a slice, and how it prints."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -94,7 +92,7 @@ def _shape_text(shape: PublicShape) -> str:
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+        yield "  ".join(map(str.ljust, row, widths, strict=False)).rstrip()
 
 
 def draw(shape: Any, selection: Any) -> tuple[Panel, ...]:

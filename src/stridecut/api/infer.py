@@ -1,10 +1,8 @@
 """Output shapes, types and layouts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from stridecut.api.reading import open_scope, read, select
 from stridecut.api.spec import Spec, ops_of
@@ -18,7 +16,7 @@ from stridecut.dialects.common.op import Op
 from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.symbolic import Assumptions, Expr, Facts, Int, as_int
 
-PublicShape: TypeAlias = "tuple[int | Expr | None, ...] | None"
+type PublicShape = tuple[int | Expr | None, ...] | None
 
 MAX_RESULT_WEIGHT, MAX_RESULT_HEIGHT = 2_000, 60
 """A size whose expression outgrows this many nodes or levels is reported as unknown."""

@@ -1,7 +1,5 @@
 """Applying ops to a shape: the loop that every public function shares."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from stridecut.api.spec import Spec, free_symbols, ops_of

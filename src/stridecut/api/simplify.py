@@ -1,7 +1,5 @@
 """Shorter chains that are proved equal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -102,7 +100,7 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
         )
         assert sizes is not None
         selection = select(ops, sizes, valid)
-    except (Indeterminate, LimitError, InvalidSliceError, UndefinedSliceError):
+    except Indeterminate, LimitError, InvalidSliceError, UndefinedSliceError:
         return None
     if not all(map(_tractable, selection.shape)):
         return None

@@ -1,10 +1,8 @@
 """Specs: every way to write a slice, turned into a sequence of ops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 from stridecut.core.index import AXIS_SIZE, from_python, refuse_advanced
 from stridecut.dialects.common.op import Op
@@ -12,7 +10,7 @@ from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
 from stridecut.symbolic import as_int, substitute
 
-Spec: TypeAlias = Any
+type Spec = Any
 """A Python basic index, its text, an op, an op's `repr` or JSON form, or a chain."""
 
 MAX_CHAIN = 100_000

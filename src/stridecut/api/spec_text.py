@@ -1,7 +1,5 @@
 """Specs as text: an index, an op's or a chain's `repr`, or their JSON."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re

@@ -1,7 +1,5 @@
 """A slice in the three steps that every library has: a forward range per axis, flips, a reshape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

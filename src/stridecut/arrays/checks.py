@@ -1,12 +1,10 @@
 """The checks that every adapter makes before it writes anything."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from stridecut.dialects.common.attributes import READERS
+from stridecut.dialects.common.attributes import Ints, reader_for
 from stridecut.errors import NotExpressibleError, SliceError
 
 
@@ -30,7 +28,7 @@ def known_shape(shape: Iterable[int]) -> tuple[int, ...]:
                 break
         else:
             return shape
-    sizes: tuple[int, ...] = READERS["Ints"](shape, "shape")
+    sizes: tuple[int, ...] = reader_for(Ints)[0](shape, "shape")
     if sizes and min(sizes) < 0:
         raise SliceError(f"shape {sizes} has a negative size")
     return sizes

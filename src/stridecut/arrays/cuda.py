@@ -4,8 +4,6 @@ Everything is queued on PyTorch's current stream, through which Triton launches,
 waits for the device.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise

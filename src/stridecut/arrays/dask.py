@@ -1,7 +1,5 @@
 """Dask arrays. Nothing is computed, and a result depends only on the chunks that it touches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from math import isnan
 from typing import Any

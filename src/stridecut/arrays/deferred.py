@@ -4,8 +4,6 @@ Its tracer cannot follow a parser, and must keep sizes symbolic, so there these 
 record a recipe. Anywhere else they are the functions of `api.spec`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar

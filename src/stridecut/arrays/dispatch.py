@@ -1,7 +1,5 @@
 """Choosing the adapter for an array. A library is recognised only if it is already imported."""
 
-from __future__ import annotations
-
 import sys
 from functools import lru_cache
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Reading where a DLPack array's elements are, on any device and for any dtype."""
 
-from __future__ import annotations
-
 import ctypes
 from typing import Any, NamedTuple
 

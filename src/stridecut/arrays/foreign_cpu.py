@@ -3,8 +3,6 @@
 A result is of the input's kind if that has an array namespace, and a NumPy array otherwise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

@@ -3,8 +3,6 @@
 Their own namespace allocates the results, and the kernels are queued on their own stream.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The public array functions. Each hands over to the adapter for its array's library."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """JAX arrays, lowered to JAX's own ops, so that `jit`, `grad` and `vmap` see through them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import partial
 from math import prod

@@ -1,7 +1,5 @@
 """NumPy arrays. Other CPU arrays come here too, as NumPy views of their memory."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

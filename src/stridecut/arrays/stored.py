@@ -1,7 +1,5 @@
 """h5py datasets and Zarr arrays: read forward from storage, and finished in memory by NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from math import gcd, prod
 from typing import Any

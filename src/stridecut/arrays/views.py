@@ -1,7 +1,5 @@
 """`view`. Every other array function starts with one, so it is kept to very few steps."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`stridecut convert`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

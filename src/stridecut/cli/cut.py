@@ -1,7 +1,5 @@
 """`stridecut cut`."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """`stridecut explain`, for a model file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from stridecut.cli.model_reports import print_report

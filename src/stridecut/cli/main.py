@@ -1,7 +1,5 @@
 """The `stridecut` command: 0 for success, 1 for findings, 2 for bad input."""
 
-from __future__ import annotations
-
 import re
 import signal
 import sys

@@ -1,7 +1,5 @@
 """Printing what the functions of `stridecut.models` return."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Protocol
 

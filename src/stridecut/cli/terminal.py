@@ -1,7 +1,5 @@
 """Printing. Text from users and their files stays text: no markup, no control characters."""
 
-from __future__ import annotations
-
 import json
 import sys
 from typing import TYPE_CHECKING

@@ -3,8 +3,6 @@
 A backward range is a forward one on the mirrored axis, with bounds `~start:~stop`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -3,8 +3,6 @@
 Bounds are guessed from a few telling sizes, and each guess is then proved or dropped.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -46,7 +44,7 @@ def single_index(
         alone = Selection((first,), () if axis is None else (axis._replace(source=0),))
         try:
             found = _Search(alone, size, facts, allowed, empty).run()
-        except (Undecided, SliceError):
+        except Undecided, SliceError:
             return None
         if found is None:
             return None

@@ -1,11 +1,9 @@
 """Index: a slice as written, free of any shape, with NumPy's meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum
 from types import EllipsisType
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from stridecut.errors import InvalidSliceError, LimitError, quoted
 from stridecut.symbolic import Expr, Symbol, as_int
@@ -30,7 +28,7 @@ UNKNOWN = Unknown.UNKNOWN
 AXIS_SIZE = Symbol("axis_size")
 """Inside a bound, the size of the axis that the bound applies to."""
 
-Bound: TypeAlias = "int | Expr | Unknown"
+type Bound = int | Expr | Unknown
 
 
 class Range(NamedTuple):
@@ -43,9 +41,9 @@ class Range(NamedTuple):
 
 WHOLE = Range()
 
-Entry: TypeAlias = "Range | Bound | EllipsisType | None"
+type Entry = Range | Bound | EllipsisType | None
 """A range, a single pick, a new axis (`None`) or the ellipsis."""
-Index: TypeAlias = "tuple[Entry, ...]"
+type Index = tuple[Entry, ...]
 
 
 class Reach(NamedTuple):

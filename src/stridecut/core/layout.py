@@ -1,7 +1,5 @@
 """Layout: where a view's elements lie in memory."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from stridecut.core.scope import Shape

@@ -1,9 +1,7 @@
 """The facts that slices are read under, and the conditions that reading them adds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from stridecut.core.index import AXIS_SIZE, MAX_RANK, Bound, Unknown
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, UndefinedSliceError, quoted
@@ -22,9 +20,9 @@ from stridecut.symbolic import (
     symbols_of,
 )
 
-Shape: TypeAlias = "tuple[Int, ...]"
+type Shape = tuple[Int, ...]
 """Sizes inside the engine. An unknown size is a placeholder symbol."""
-ShapeLike: TypeAlias = "Iterable[int | str | Expr | Unknown | None] | None"
+type ShapeLike = Iterable[int | str | Expr | Unknown | None] | None
 """Sizes as users give them."""
 
 

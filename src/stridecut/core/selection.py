@@ -1,7 +1,5 @@
 """Selection: an index resolved against a shape. Selections are closed under composition."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -62,7 +60,7 @@ class Selection(NamedTuple):
         if len(self.axes) != len(other.axes):
             yield True
             return
-        yield from map(ne, self.shape, other.shape)
+        yield from map(ne, self.shape, other.shape, strict=False)
         filled = all_of([count > 0 for count in self.shape])
         for mine, theirs in zip(self.firsts, other.firsts, strict=True):
             yield filled & ne(mine, theirs)

@@ -1,7 +1,5 @@
 """Reading an index from text, as people type and paste it."""
 
-from __future__ import annotations
-
 import ast
 import re
 

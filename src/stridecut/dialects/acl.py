@@ -1,7 +1,5 @@
 """Arm Compute Library's NEStridedSlice and NESlice. Their lists run innermost axis first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,18 +1,15 @@
 """MegEngine's Subtensor, where its two forms agree: bounds as attributes, and as tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import field
 from math import prod
-from typing import Any
+from typing import Annotated, Any
 
 from stridecut.core.clamp import range_count, wrap
-from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
+from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach, as_bound
 from stridecut.core.layout import row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import output_shape
-from stridecut.dialects.common.attributes import READERS, Reader, list_of
+from stridecut.dialects.common.attributes import Axis, Reader, list_of, read_flag, reader_for
 from stridecut.dialects.common.op import Op, axes_reach, is_opaque
 from stridecut.dialects.common.rules import Bounded, length_excess, ranges_differ
 from stridecut.dialects.common.writing import (
@@ -37,7 +34,7 @@ MAX_RANK = 7
 _ABSENT = (INT32_MIN, INT32_MAX, INT32_MAX, INT32_MAX)  # begin, end, step, index
 
 
-def _rows(**kinds: str) -> Reader:
+def _rows(**kinds: Reader) -> Reader:
     """Return the reader for a list of rows with these columns."""
     read_cells = list_of(lambda value, role: value)
 
@@ -48,19 +45,20 @@ def _rows(**kinds: str) -> Reader:
                 f"{role} has {len(cells)} entries; it must be [{', '.join(kinds)}]"
             )
         return tuple(
-            [
-                READERS[kinds[key]](cell, f"{role} {key}")
-                for key, cell in zip(kinds, cells, strict=True)
-            ]
+            [kinds[key](cell, f"{role} {key}") for key, cell in zip(kinds, cells, strict=True)]
         )
 
     return list_of(read_row)
 
 
 _read_items = _rows(
-    axis="Axis", has_begin="bool", has_end="bool", has_step="bool", has_index="bool"
+    axis=reader_for(Axis)[0],
+    has_begin=read_flag,
+    has_end=read_flag,
+    has_step=read_flag,
+    has_index=read_flag,
 )
-_read_slice_items = _rows(begin="Bound", end="Bound", step="Bound", index="Bound")
+_read_slice_items = _rows(begin=as_bound, end=as_bound, step=as_bound, index=as_bound)
 
 
 def _accepted(size: Int, bounds: Bounded) -> Bool:
@@ -88,8 +86,8 @@ class Subtensor(Op, name="megengine.Subtensor"):
     `[begin, end, step, index]`. An absent begin is -2^31, and any other absent value 2^31 - 1.
     """
 
-    items: Sequence[Sequence[int]] = field(metadata={"read": _read_items})
-    slice_items: Sequence[Sequence[Bound]] = field(metadata={"read": _read_slice_items})
+    items: Annotated[Sequence[Sequence[int]], _read_items]
+    slice_items: Annotated[Sequence[Sequence[Bound]], _read_slice_items]
 
     size_limit = INT32_MAX
 

@@ -1,10 +1,7 @@
 """NumPy: the Python index itself, and the helper ops that have NumPy's meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import field
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from stridecut.core import index as indices
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
@@ -30,7 +27,7 @@ def _read_index(value: object, role: str) -> Index:
 class BasicIndex(Op, name="numpy"):
     """A Python basic index. Its one attribute is the text, as in `"[1:-1, ::2]"`."""
 
-    index: Index = field(metadata={"read": _read_index})
+    index: Annotated[Index, _read_index]
 
     @classmethod
     def of(cls, index: Index) -> Self:

@@ -1,7 +1,5 @@
 """ONNX's Slice, from opset 1 on, as onnxruntime runs it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from stridecut.core.index import WHOLE, Entry, Index, Range

@@ -1,7 +1,5 @@
 """OpenVINO's Slice and StridedSlice, where its CPU plugin and its evaluator agree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

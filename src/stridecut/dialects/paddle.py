@@ -1,7 +1,5 @@
 """Paddle's `slice` and `strided_slice`, where its view and copy kernels agree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any

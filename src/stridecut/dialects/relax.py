@@ -1,7 +1,5 @@
 """TVM Relax's `strided_slice` and `dynamic_strided_slice`, as the compiled kernels run them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from math import prod

@@ -1,7 +1,5 @@
 """StableHLO's slice, as JAX and XLA run it."""
 
-from __future__ import annotations
-
 from stridecut.core.index import Index, Range, Reach
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.common.attributes import Bounds

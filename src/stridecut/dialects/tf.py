@@ -1,7 +1,5 @@
 """TensorFlow's StridedSlice and Slice."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from stridecut.core.index import MAX_RANK, Bound, Index

@@ -1,7 +1,5 @@
 """TFLite's StridedSlice and Slice, as LiteRT's builtin kernels and XNNPACK run them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """PyTorch's `aten.slice` and `aten.select`, on contiguous inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 

@@ -1,7 +1,5 @@
 """Copying a slice from one file to another, a tile at a time."""
 
-from __future__ import annotations
-
 import mmap
 import os
 import sys

@@ -1,7 +1,5 @@
 """NumPy's `.npy` format."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from tokenize import TokenError

@@ -3,8 +3,6 @@
 The header is read here because the format's own library does not tell where a tensor lies.
 """
 
-from __future__ import annotations
-
 import json
 from difflib import get_close_matches
 from math import prod

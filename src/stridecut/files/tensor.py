@@ -1,7 +1,5 @@
 """A tensor in a file, mapped into memory."""
 
-from __future__ import annotations
-
 import os
 from typing import Any, NamedTuple
 

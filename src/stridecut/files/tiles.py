@@ -1,7 +1,5 @@
 """Splitting a view of a mapped file into tiles that are each cheap to hold in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod

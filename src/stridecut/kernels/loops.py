@@ -1,7 +1,5 @@
 """The loop planner that the CPU and GPU kernels share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

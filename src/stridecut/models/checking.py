@@ -1,7 +1,5 @@
 """Checking a model's slices and declared shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Conditions as people state them: `T >= 4`, where the engine has `min(T, 4) == 4`."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -66,7 +64,7 @@ def plainly(facts: Facts, condition: Bool) -> list[Bool]:
                 parts[:0] = [
                     s > 0 for s in symbols if not facts.possible(substitute(condition, {s.name: 0}))
                 ]
-    except (Undecided, SliceError):
+    except Undecided, SliceError:
         return [condition]
     if parts == [condition]:
         return parts

@@ -1,7 +1,5 @@
 """Listing a model's slices in Python notation."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -99,5 +97,5 @@ def python_of(use: Use) -> str:
         return "malformed"
     try:
         return explain_slice(use.op, use.shape, use.assumptions).python or repr(use.op)
-    except (InvalidSliceError, UndefinedSliceError):
+    except InvalidSliceError, UndefinedSliceError:
         return repr(use.op)

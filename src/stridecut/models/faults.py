@@ -1,7 +1,5 @@
 """Where a slice is invalid, undefined or hazardous, in any format."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,15 +1,13 @@
 """Telling a model file's format."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from stridecut.errors import SliceError, quoted
 
-ModelPath: TypeAlias = "str | os.PathLike[str]"
-Format: TypeAlias = Literal["onnx", "tflite", "graphdef"]
+type ModelPath = str | os.PathLike[str]
+type Format = Literal["onnx", "tflite", "graphdef"]
 
 SUFFIXES = (".onnx", ".tflite", ".pb")
 

@@ -1,7 +1,5 @@
 """The slices of a frozen TensorFlow GraphDef."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush

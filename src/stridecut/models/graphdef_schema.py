@@ -1,7 +1,5 @@
 """The part of TensorFlow's GraphDef schema that slices need, so that TensorFlow is not."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

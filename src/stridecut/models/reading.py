@@ -1,7 +1,5 @@
 """Opening a model of any format."""
 
-from __future__ import annotations
-
 import os
 from typing import TYPE_CHECKING
 

@@ -1,11 +1,9 @@
 """The slices of a model, in one form for every file format."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from stridecut.api.infer import PublicShape, shape_after
 from stridecut.core.scope import Scope
@@ -15,7 +13,7 @@ from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.conditions import as_assumptions
 from stridecut.symbolic import Bool, Facts, Symbol, symbols_of
 
-HeldShape: TypeAlias = "tuple[int | None, ...] | None"
+type HeldShape = tuple[int | None, ...] | None
 """A shape as a file states it, with `None` for a dynamic size or an unknown rank."""
 
 
@@ -108,7 +106,7 @@ def output_shape(use: Use) -> PublicShape:
     scope = Scope(use.facts)
     try:
         sizes = shape_after([use.op], scope.shape(use.shape), scope)
-    except (InvalidSliceError, UndefinedSliceError):
+    except InvalidSliceError, UndefinedSliceError:
         return None
     return None if sizes is None else tuple(map(scope.public, sizes))
 

@@ -1,7 +1,5 @@
 """Slices that another framework cannot run as they are written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from stridecut.api.convert import convert
@@ -35,7 +33,7 @@ def _obstacle(op: Op, use: Use, target: str) -> tuple[Severity, str, tuple[str, 
         return None
     try:
         ops = convert(op, target, use.shape, use.assumptions)
-    except (InvalidSliceError, UndefinedSliceError):
+    except InvalidSliceError, UndefinedSliceError:
         return None  # reported as what it is
     except NotExpressibleError as error:
         # The target's own converter may know the sizes and bounds that this file does not hold.
@@ -62,5 +60,5 @@ def _runs_as_written(op: Op, use: Use, target: str) -> bool:
         shape_after([op], shape, scope)
         valid = [r.condition for r in scope.requirements if not mentions_placeholder(r.condition)]
         return _is_direct(convert(op, target, shape, [*use.assumptions, *valid]))
-    except (Indeterminate, SliceError):
+    except Indeterminate, SliceError:
         return False

@@ -1,7 +1,5 @@
 """The slices of a TFLite flatbuffer."""
 
-from __future__ import annotations
-
 import mmap
 import struct
 from collections.abc import Callable
@@ -37,7 +35,7 @@ def read_sites(path: ModelPath, facts: Facts) -> Sites:
         return _Reader(schema, content, facts).read()
     except SliceError:
         raise
-    except (struct.error, IndexError, TypeError, ValueError):
+    except struct.error, IndexError, TypeError, ValueError:
         # The generated accessors verify nothing, and fail in these ways on a bad offset.
         raise damaged(path, "TFLite", "a table or an index points outside it") from None
 

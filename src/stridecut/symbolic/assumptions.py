@@ -1,11 +1,9 @@
 """Turning `assume=[...]` into facts."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.symbolic.budget import Undecided
@@ -13,7 +11,7 @@ from stridecut.symbolic.conditions import Bool, Condition
 from stridecut.symbolic.facts import INT64_MAX, Facts
 from stridecut.symbolic.parsing import clean, dotted_name, read_condition, syntax_tree
 
-Assumptions: TypeAlias = "str | Iterable[str | Bool] | None"
+type Assumptions = str | Iterable[str | Bool] | None
 
 MAX_ASSUMPTIONS = 1_000
 

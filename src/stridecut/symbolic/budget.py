@@ -1,7 +1,5 @@
 """The work budget that every search runs under."""
 
-from __future__ import annotations
-
 
 class Undecided(Exception):
     """A search ran out of budget, or met arithmetic that it cannot settle."""

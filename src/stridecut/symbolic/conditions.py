@@ -1,14 +1,11 @@
 """Conditions on integer expressions. A constant condition is always a plain `bool`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from math import gcd
-from typing import TypeAlias
 
 from stridecut.symbolic.expr import Expr, Int, Node, Select, add, join, split
 
-Bool: TypeAlias = "bool | Condition"
+type Bool = bool | Condition
 
 NONNEGATIVE, ZERO, NONZERO = range(3)
 

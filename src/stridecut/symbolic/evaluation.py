@@ -1,7 +1,5 @@
 """Testing a condition at a point, with no expression built on the way."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from math import prod
 from typing import Any

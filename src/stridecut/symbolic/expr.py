@@ -4,14 +4,12 @@ Nothing here knows the range of a symbol, so every rewrite holds for all integer
 Rewrites that need ranges live in `facts`. A constant is always a plain `int`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from math import gcd
 from operator import attrgetter, index
-from typing import Any, TypeAlias
+from typing import Any
 
 from stridecut.errors import LimitError, SliceError
 
@@ -22,8 +20,8 @@ MAX_HEIGHT = 100
 MAX_PRODUCT_TERMS = 2_000
 _MAX_SPREAD_WEIGHT = 8  # spreading repeats the rest of a sum in every argument
 
-Int: TypeAlias = "int | Expr"
-Terms: TypeAlias = "tuple[tuple[Expr, int], ...]"
+type Int = int | Expr
+type Terms = tuple[tuple[Expr, int], ...]
 
 _by_hash = attrgetter("_hash")
 
@@ -243,7 +241,7 @@ class Select(_Atom):
     tag = 5
 
 
-Extreme: TypeAlias = "type[Min] | type[Max]"
+type Extreme = type[Min] | type[Max]
 
 
 def opposite(kind: Extreme) -> Extreme:

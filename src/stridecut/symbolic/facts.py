@@ -1,7 +1,5 @@
 """What is known about symbols, and the questions that it answers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from math import gcd
 from typing import Any

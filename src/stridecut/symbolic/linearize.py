@@ -5,8 +5,6 @@ only when the solution in hand breaks it. Products get bounds and a few lemmas, 
 about them is sound but may not be found.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

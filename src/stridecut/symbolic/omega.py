@@ -3,8 +3,6 @@
 A row `(c1, ..., cn, k)` stands for `c1*x1 + ... + cn*xn + k >= 0`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from math import gcd
 from operator import mul
@@ -15,7 +13,7 @@ Row = tuple[int, ...]
 
 
 def value_at(row: Row, point: list[int]) -> int:
-    return sum(map(mul, row, point)) + row[-1]
+    return sum(map(mul, row, point, strict=False)) + row[-1]
 
 
 def integer_point(rows: Iterable[Row], width: int, budget: Budget) -> list[int] | None:

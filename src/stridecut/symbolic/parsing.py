@@ -1,7 +1,5 @@
 """Reading expressions and conditions from text, through `ast` and never `eval`."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable
@@ -58,7 +56,7 @@ def syntax_tree(source: str, shown: str, kind: str) -> ast.expr:
         if "#" in source:  # Python would drop the rest silently, line breaks being gone
             raise SyntaxError("remove the comment")
         return ast.parse(source, mode="eval").body
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise _too_deep() from None
     except (SyntaxError, ValueError) as error:
         reason = getattr(error, "msg", error)
@@ -77,7 +75,7 @@ def source_of(node: ast.AST) -> str:
     """Return a node's text for a message."""
     try:
         return quoted(ast.unparse(node))
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         return "this text"
 
 

@@ -1,7 +1,5 @@
 """Expressions and conditions as the Python that a person would write."""
 
-from __future__ import annotations
-
 from stridecut.symbolic.conditions import NONNEGATIVE, ZERO, AllOf, AnyOf, Compare
 from stridecut.symbolic.expr import (
     FloorDiv,

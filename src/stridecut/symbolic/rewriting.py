@@ -1,7 +1,5 @@
 """Rebuilding an expression or condition from changed parts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any

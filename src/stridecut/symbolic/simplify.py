@@ -1,7 +1,5 @@
 """Shorter expressions that are equal wherever the facts hold."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from math import lcm
 from typing import Any
@@ -302,7 +300,7 @@ def _known_remainder(facts: Facts, value: Int, divisor: Int) -> int | None:
     try:
         sample = facts.example(symbols=value.symbols, effort=QUICK)
         remainder = substitute(value % divisor, sample or {})
-    except (Undecided, SliceError):
+    except Undecided, SliceError:
         return None
     proved = isinstance(remainder, int) and facts.proves(eq(value % divisor, remainder))
     return remainder if proved else None

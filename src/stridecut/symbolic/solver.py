@@ -1,7 +1,5 @@
 """Finding values that satisfy conditions, or proving that there are none."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice, product

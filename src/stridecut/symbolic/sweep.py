@@ -5,8 +5,6 @@ the pair `(a, b)` for `a + b*t`. A comparison that changes sign cuts the piece s
 a division that is not affine splits it into residue classes.
 """
 
-from __future__ import annotations
-
 from heapq import heappop, heappush
 from math import gcd
 

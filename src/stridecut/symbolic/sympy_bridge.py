@@ -1,7 +1,5 @@
 """Expressions to and from SymPy, which is imported on first use."""
 
-from __future__ import annotations
-
 from functools import reduce
 from math import prod
 from typing import Any

@@ -53,7 +53,7 @@ def test_annotating_changes_no_result_and_is_stable():
     annotated = shapes(path).model
     for feeds in recorded_feeds(path.with_suffix(".inputs.json")):
         before, after = (open_session(model).run(None, feeds) for model in (path, annotated))
-        assert all(map(np.array_equal, before, after))
+        assert all(map(np.array_equal, before, after, strict=False))
     assert shapes(annotated).model == annotated
 
 

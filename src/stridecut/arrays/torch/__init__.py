@@ -4,8 +4,6 @@ The kernels take tensors whose memory holds their values. Whatever PyTorch has t
 op (tracing, `torch.func`, subclasses, other devices) is lowered to its own ops.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -106,7 +104,7 @@ def _as_tensor(value: Any, like: Tensor) -> Tensor:
         if isinstance(value, np.ndarray | np.generic):
             value = np.array(value, value.dtype.newbyteorder("="))
         elif isinstance(value, int | float | complex | torch.SymInt | torch.SymFloat):
-            return like.new_full((), value)  # type: ignore[arg-type]  # made on the device
+            return like.new_full((), value)
         return torch.as_tensor(value, dtype=like.dtype, device=like.device)
 
 

@@ -1,7 +1,5 @@
 """Taking slices and spreading them back, each of which is the other's gradient."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from itertools import combinations
@@ -37,7 +35,7 @@ def take(x: Tensor, boxes: Sequence[Box]) -> list[Tensor]:
     if not memory.is_plain(x):
         return [lowered.copy(x, box) for box in boxes]
     if is_recording(x) and boxes:
-        return list(_Take.apply(x, boxes))  # type: ignore[no-untyped-call]
+        return list(_Take.apply(x, boxes))
     return memory.take(x, boxes)
 
 
@@ -45,7 +43,7 @@ def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int])
     """Return the sum, over the values, of zeros of `shape` with the value in its slice."""
     if all(map(memory.is_plain, values)) and _are_apart(boxes):
         if any(map(is_recording, values)):
-            return _Spread.apply(boxes, shape, *values)  # type: ignore[no-untyped-call, no-any-return]
+            return _Spread.apply(boxes, shape, *values)  # type: ignore[no-any-return]
         return memory.spread_apart(values, boxes, shape)
     return lowered.spread(values, boxes, shape)
 

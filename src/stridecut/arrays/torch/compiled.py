@@ -5,8 +5,6 @@ call in the graph. That call rebuilds the spec, and runs the usual adapter on th
 tensors, which lowers it to PyTorch's own ops.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from operator import index

@@ -1,7 +1,5 @@
 """Slices in PyTorch's own ops, which its compiler can fuse and its transforms can follow."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """Running the CPU and GPU kernels on tensors' own memory, out of autograd's sight."""
 
-from __future__ import annotations
-
 import ctypes
 import mmap
 import sys

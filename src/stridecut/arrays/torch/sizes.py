@@ -4,8 +4,6 @@ The engine works out the slice for all sizes, and its expressions are then evalu
 tracer's integers. Each comparison on the way becomes one of the tracer's guards.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from operator import index
@@ -99,7 +97,7 @@ def _select(spec: Spec, shape: Sequence[Any], traced: Traced) -> Selection | Non
         return None
     try:
         firsts, axes = select(ops, scope.shape(tuple(map(traced.name, shape))), scope)
-    except (Indeterminate, Undecided, SliceError):
+    except Indeterminate, Undecided, SliceError:
         return None
 
     def value(node: Any) -> Any:

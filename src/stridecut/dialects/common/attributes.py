@@ -1,25 +1,14 @@
 """The kinds of attribute that ops have. An op's field annotations name these kinds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from types import UnionType
+from typing import Annotated, Any, get_args
 
 from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Unknown, as_bound
 from stridecut.errors import InvalidSliceError, LimitError, quoted
 from stridecut.symbolic import Expr
 
-Bounds: TypeAlias = "Sequence[Bound]"
-"""Integers, expressions or `UNKNOWN`s. The list as a whole may be `UNKNOWN` too."""
-Axis: TypeAlias = int
-"""One axis, or `UNKNOWN`."""
-Axes: TypeAlias = "Sequence[int]"
-"""Integers. If they, or the whole list, are `UNKNOWN`, the op is opaque."""
-Ints: TypeAlias = "Sequence[int]"
-Bits: TypeAlias = "Sequence[int]"
-"""A mask written as a list of 0 and 1."""
-
-Reader = Callable[[Any, str], Any]
+type Reader = Callable[[Any, str], Any]
 
 
 def read_int(value: object, role: str) -> int:
@@ -66,17 +55,30 @@ def _or_unknown(read: Reader) -> Reader:
     return lambda value, role: UNKNOWN if _is_unknown(value) else read(value, role)
 
 
-READERS: dict[str, Reader] = {
-    "int": read_int,
-    "bool": read_flag,
-    "Axis": _or_unknown(read_int),
-    "Bound": as_bound,
-    "Bounds": _or_unknown(list_of(as_bound)),
-    "Axes": _or_unknown(list_of(_or_unknown(read_int))),
-    "Ints": list_of(read_int),
-    "Bits": list_of(lambda value, role: int(read_flag(value, role))),
-}
-"""Readers by annotation. A field with any other annotation gives `metadata={"read": ...}`."""
+type Bounds = Annotated[Sequence[Bound], _or_unknown(list_of(as_bound))]
+"""Integers, expressions or `UNKNOWN`s. The list as a whole may be `UNKNOWN` too."""
+type Axis = Annotated[int, _or_unknown(read_int)]
+"""One axis, or `UNKNOWN`."""
+type Axes = Annotated[Sequence[int], _or_unknown(list_of(_or_unknown(read_int)))]
+"""Integers. If they, or the whole list, are `UNKNOWN`, the op is opaque."""
+type Ints = Annotated[Sequence[int], list_of(read_int)]
+type Bits = Annotated[Sequence[int], list_of(lambda value, role: int(read_flag(value, role)))]
+"""A mask written as a list of 0 and 1."""
+
+_PLAIN_READERS: dict[object, Reader] = {int: read_int, bool: read_flag, Bound: as_bound}
+
+
+def reader_for(kind: object) -> tuple[Reader, bool]:
+    """Return the reader for a field's annotation, and whether the field may be `None`.
+
+    A kind of a framework's own is written `Annotated[its type, its reader]`.
+    """
+    optional = isinstance(kind, UnionType)
+    if optional:
+        kind = get_args(kind)[0]
+    if kind in _PLAIN_READERS:
+        return _PLAIN_READERS[kind], optional
+    return get_args(getattr(kind, "__value__", kind))[1], optional
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any], container: type = tuple) -> Any:

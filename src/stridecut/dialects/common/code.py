@@ -1,7 +1,5 @@
 """Printing ops as source. Nothing from a user reaches it but integers and checked names."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import keyword

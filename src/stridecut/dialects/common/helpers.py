@@ -1,7 +1,5 @@
 """The `squeeze` and `unsqueeze` that finish what a framework's slice op cannot do."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from types import EllipsisType
 

@@ -1,7 +1,5 @@
 """The short way through the lowering, for integers that no framework can trip over."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Ops that list their axes, with a start, a stop and a step for each."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 

@@ -1,10 +1,8 @@
 """Turning an index into a framework's ops: flips, slices, then a squeeze and an unsqueeze."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from types import EllipsisType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Index, Range, expand
@@ -24,7 +22,7 @@ from stridecut.dialects.numpy import Flip, Squeeze, Unsqueeze
 from stridecut.errors import NotExpressibleError
 from stridecut.symbolic import Bool, Expr, Facts, Int, eq
 
-Wish: TypeAlias = "Cut | EllipsisType | None"
+type Wish = Cut | EllipsisType | None
 
 
 class Lowered(NamedTuple):

@@ -1,7 +1,5 @@
 """The base of every op: an immutable value that can say which elements it takes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
@@ -9,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Index, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
-from stridecut.dialects.common.attributes import READERS, Reader, map_leaves, to_json
+from stridecut.dialects.common.attributes import Reader, map_leaves, reader_for, to_json
 from stridecut.errors import InvalidSliceError, LimitError, quoted
 from stridecut.symbolic import INT64_MAX, Bool, Expr, symbols_of
 
@@ -245,13 +243,11 @@ def _schema(name: str) -> tuple[tuple[str, str, Reader, bool], ...]:
     schema = []
     cls: Any = OP_CLASSES[name]
     for field in fields(cls):
-        kind, _, optional = str(field.type).partition(" | ")
-        read = field.metadata.get("read") or READERS[kind]
-        schema.append((field.name, f"{cls.name}: {field.name}", read, bool(optional)))
+        schema.append((field.name, f"{cls.name}: {field.name}", *reader_for(field.type)))
     return tuple(schema)
 
 
 @cache
 def _optional_scalars(name: str) -> frozenset[str]:
     cls: Any = OP_CLASSES[name]
-    return frozenset(field.name for field in fields(cls) if field.type == "Bound | None")
+    return frozenset(field.name for field in fields(cls) if field.type == Bound | None)

@@ -1,7 +1,5 @@
 """Finding ops by name. A framework's module is imported when one of its ops is first used."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from functools import cache, lru_cache

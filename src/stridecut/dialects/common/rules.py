@@ -1,7 +1,5 @@
 """Rules that several frameworks share, for integer and symbolic sizes alike."""
 
-from __future__ import annotations
-
 from stridecut.core.clamp import range_count, range_first, wrap
 from stridecut.symbolic import INT64_MAX, Bool, Facts, Int, choose, greatest, least, ne
 

@@ -3,8 +3,6 @@
 Entry `i` is `begin[i]:end[i]:strides[i]`, unless bit `i` of a mask gives it another role.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

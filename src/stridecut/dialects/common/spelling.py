@@ -3,8 +3,6 @@
 Spellings are tried from the plainest, and the op's own reader judges each one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -105,7 +103,7 @@ class Speller:
                 if meant is not None:
                     conditions.append(negate(ranges_differ(scope.facts, shape[0], index[0], meant)))
                 shape = output_shape(index, shape, scope)
-        except (InvalidSliceError, UndefinedSliceError, Indeterminate):
+        except InvalidSliceError, UndefinedSliceError, Indeterminate:
             return [False]
         conditions = [requirement.condition for requirement in scope.requirements] + conditions
         facts = self.scope.facts

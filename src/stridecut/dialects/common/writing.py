@@ -1,7 +1,5 @@
 """What a framework states so that slices can be converted to it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import EllipsisType

@@ -1,7 +1,5 @@
 """Choosing a kernel's pattern: how many cells make a block, and which strides are baked in."""
 
-from __future__ import annotations
-
 from math import gcd
 
 from stridecut.kernels.cpu.cells import MAX_CELL, Cell, moves

@@ -1,7 +1,5 @@
 """Cells: the inner loops of a nest, small enough to be written out byte by byte."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple

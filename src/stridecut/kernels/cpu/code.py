@@ -3,8 +3,6 @@
 Addresses are plain 64-bit integers, so that pointer arithmetic reads as arithmetic.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any

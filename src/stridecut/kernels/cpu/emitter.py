@@ -6,8 +6,6 @@
 to a `Strides`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache

@@ -1,7 +1,5 @@
 """Compiling IR for the host, and the bounded cache of kernels."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Mapping
 from functools import cache, lru_cache

@@ -1,7 +1,5 @@
 """What a kernel is specialised on. Sizes and long strides are passed at run time instead."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 LANE = 16

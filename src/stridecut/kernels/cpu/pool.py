@@ -3,8 +3,6 @@
 Nothing here is ever freed, since a worker may still be spinning when the interpreter exits.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p, py_object

@@ -6,8 +6,6 @@ Work is cut into chunks. Chunk `c` of `C` takes the same fraction of every task'
 so that tasks which cover the same memory meet it while it is still in cache.
 """
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ A hand-off through Python threads would cost more than a mid-sized copy, so work
 generated code. They use CPython's own portable locks, and never touch the interpreter.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from llvmlite import ir

@@ -1,7 +1,5 @@
 """From work to a task: the two loops that its kernel runs, and the tiles around them."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import NamedTuple
 

@@ -1,18 +1,16 @@
 """Building a vector from scattered source bytes, with wide loads and constant shuffles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 
 from stridecut.kernels.cpu.code import I8, I32, Code, Word
 from stridecut.kernels.cpu.pattern import LANE
 
-Source: TypeAlias = "tuple[Hashable, int] | None"
+type Source = tuple[Hashable, int] | None
 """A byte, as a base and an offset from it; `None` for a zero."""
-Window: TypeAlias = "tuple[Hashable, int, int]"
+type Window = tuple[Hashable, int, int]
 """A load: base, offset and width."""
 
 _PICKS = [I32(pick) for pick in range(4 * LANE)]  # shared, since each caches its own text

@@ -1,7 +1,5 @@
 """The tasks for each job: copies from one source, and a gradient's scatter and zeros."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from stridecut.kernels.cpu.cells import MAX_CELL, ONCE, Cell, Work, fans_out, split_cell

@@ -1,7 +1,5 @@
 """How many threads a copy may use, and the lock that makes compiling safe among them."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -4,8 +4,6 @@ Each function returns whether it did the work; if not, the caller leaves it to N
 Operands must not overlap, and must hold plain data of one dtype.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys

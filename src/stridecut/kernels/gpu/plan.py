@@ -4,8 +4,6 @@ A kernel numbers the words that it writes, and finds each word's source by split
 number into one digit per loop.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from math import gcd, prod

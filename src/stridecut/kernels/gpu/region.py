@@ -1,7 +1,5 @@
 """Strided memory that the host cannot read."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import Any, NamedTuple
 

@@ -3,8 +3,6 @@
 An optimiser that folds a wrong size into a constant leaves no declared shape to check.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
@@ -168,7 +166,7 @@ def _mismatch(output: Any, expected: Any) -> str | None:
     if isinstance(output, list) and isinstance(expected, list):
         if len(output) != len(expected):
             return f"it has {len(output)} items, but the original has {len(expected)}"
-        return next(filter(None, map(_mismatch, output, expected)), None)
+        return next(filter(None, map(_mismatch, output, expected, strict=False)), None)
     if isinstance(output, dict) and isinstance(expected, dict):
         return _mismatch(*[[table[key] for key in sorted(table)] for table in (output, expected)])
     output, expected = np.asarray(output), np.asarray(expected)

@@ -1,7 +1,5 @@
 """The true shape of every tensor in a model, in the symbols of its inputs."""
 
-from __future__ import annotations
-
 from stridecut.errors import SliceError, quoted, unknown_name
 from stridecut.models.onnx.io import Model, ModelLike, load
 from stridecut.models.onnx.premises import within_reach

@@ -1,7 +1,5 @@
 """Writing the true shapes into a model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

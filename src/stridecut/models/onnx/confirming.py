@@ -1,7 +1,5 @@
 """Turning suspects into errors, by running the model at their counterexamples."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Reading the shapes of stored tensors, and the elements of small ones."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -44,7 +42,7 @@ def stored(model: Model, proto: TensorProto) -> Tensor:
         return _decoded(tensor, proto.raw_data)
     try:
         return tensor._replace(values=tuple(numpy_helper.to_array(proto).ravel().tolist()))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return tensor
 
 

@@ -1,7 +1,5 @@
 """Nodes that hold graphs: If, Loop and Scan. What is learnt inside one stays inside."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -90,7 +88,7 @@ class _Iteration:
             forget = self.walker.checkpoint()
             outputs = self.walker.enter(self.call, "body", [*lead, *self.carried, *tail], None)
             results = outputs[skip:] + [OPAQUE] * len(self.carried)
-            widened = list(map(self._widened, self.carried, results))
+            widened = list(map(self._widened, self.carried, results, strict=False))
             if widened == self.carried:
                 return outputs
             forget()

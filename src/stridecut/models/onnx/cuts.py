@@ -1,9 +1,7 @@
 """A Slice node as `simplify` sees it, and the proofs that let it be written more simply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from stridecut.api.equivalence import compare
 from stridecut.api.reading import select
@@ -15,7 +13,7 @@ from stridecut.errors import SliceError
 from stridecut.models.conditions import never
 from stridecut.symbolic import INT64_MAX, INT64_MIN, Facts, Int, eq
 
-Triple: TypeAlias = "tuple[Bound, Bound, Bound]"
+type Triple = tuple[Bound, Bound, Bound]
 """A start, an end and a step, with ONNX's meaning."""
 
 KEEP_ALL: Triple = (0, INT64_MAX, 1)

@@ -1,7 +1,5 @@
 """Dimensions as other tools write them: SymPy's `floor(H/2 - 1/2) + 1`, or `Min(4, T)`."""
 
-from __future__ import annotations
-
 import ast
 from functools import lru_cache
 from typing import NamedTuple
@@ -40,7 +38,7 @@ def read_claim(text: str) -> Claim | None:
         return None
     try:
         return _read(syntax_tree(clean(text), text, "a dimension"))
-    except (SliceError, RecursionError):
+    except SliceError, RecursionError:
         return None
 
 

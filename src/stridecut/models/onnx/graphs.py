@@ -1,7 +1,5 @@
 """Which tensors a node depends on."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 from stridecut.models.onnx.io import subgraphs

@@ -1,14 +1,12 @@
 """Reading and writing ONNX files, without loading external weights."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
@@ -30,7 +28,7 @@ class Model(NamedTuple):
     path: Path | None = None
 
 
-ModelLike: TypeAlias = "str | os.PathLike[str] | ModelProto | Model"
+type ModelLike = str | os.PathLike[str] | ModelProto | Model
 
 
 def load(model: ModelLike) -> Model:
@@ -56,7 +54,7 @@ def load(model: ModelLike) -> Model:
     content = path.read_bytes()
     try:
         proto = onnx.ModelProto.FromString(content)
-    except (DecodeError, UnicodeDecodeError):
+    except DecodeError, UnicodeDecodeError:
         raise SliceError(f"{name} is not an ONNX model, or it is truncated") from None
     _check_whole(proto, name)
     for location in {place.location for _, place in _external(proto, content)}:
@@ -213,7 +211,7 @@ def _serialised(proto: ModelProto) -> bytes | None:
 
     try:
         content: bytes = proto.SerializeToString()
-    except (EncodeError, ValueError):
+    except EncodeError, ValueError:
         return None
     return content if len(content) <= _MAX_MESSAGE else None
 

@@ -1,7 +1,5 @@
 """What is known wherever one stretch of a model runs, and how it grows node by node."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Iterable
 from math import prod

@@ -1,7 +1,5 @@
 """Limits on the inputs that slices hide: a slice clamps quietly, and a later node fails."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import islice
 

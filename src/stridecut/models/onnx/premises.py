@@ -1,7 +1,5 @@
 """Whether a real run could take a size past the float32 or int32 that a model puts it in."""
 
-from __future__ import annotations
-
 from stridecut.models.onnx.records import Analysis, Need
 from stridecut.models.onnx.sizing import computed_shapes, exceeds
 from stridecut.symbolic import Symbol, Undecided, negate

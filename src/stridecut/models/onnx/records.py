@@ -1,7 +1,5 @@
 """What the analysis of a model finds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Rewriting the slices of one graph or function."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby

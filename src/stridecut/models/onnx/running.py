@@ -1,7 +1,5 @@
 """Running a model on onnxruntime, unoptimised and without its declared shapes."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import subprocess
@@ -10,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from threading import Timer
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -21,7 +19,7 @@ from stridecut.models.onnx.io import Model, bodies, is_external
 from stridecut.models.onnx.records import Analysis
 from stridecut.symbolic import substitute
 
-Feeds: TypeAlias = "dict[str, Any]"
+type Feeds = dict[str, Any]
 
 TIME_LIMIT = 120
 """Seconds for loading a model, and for each run."""
@@ -102,7 +100,7 @@ class Session:
             pickle.dump(request, process.stdin)
             process.stdin.flush()
             answer = pickle.load(process.stdout)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+        except BrokenPipeError, EOFError, pickle.UnpicklingError:
             late = deadline.finished.is_set()
             answer = f"it took over {TIME_LIMIT} s" if late else "onnxruntime crashed"
             self._crashes += 1

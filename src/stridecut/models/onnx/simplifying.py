@@ -1,7 +1,5 @@
 """Proved rewrites of an ONNX model's slices."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """An ONNX model's slices, in the form that all formats share."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from stridecut.errors import InvalidSliceError

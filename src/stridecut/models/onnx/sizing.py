@@ -1,11 +1,8 @@
 """Choosing input sizes at which a model is likely to run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from math import prod
-from typing import TypeAlias
 
 from stridecut.core.scope import Shape
 from stridecut.errors import SliceError
@@ -13,7 +10,7 @@ from stridecut.models.onnx.dim_text import read_claim
 from stridecut.models.onnx.records import Analysis
 from stridecut.symbolic import Bool, Symbol, Undecided, all_of, eq, substitute
 
-Sizes: TypeAlias = "dict[str, int]"
+type Sizes = dict[str, int]
 
 MAX_ELEMENTS = 2**28
 """A model is not run at sizes where a tensor that it computes would be larger."""

@@ -1,7 +1,5 @@
 """What may be wrong with an ONNX model, before a run has shown it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The symbols that stand for a model's input sizes, and their names in the file."""
 
-from __future__ import annotations
-
 import keyword
 import re
 import unicodedata

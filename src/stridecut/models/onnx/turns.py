@@ -1,7 +1,5 @@
 """The sizes at which a model's slices change their behaviour."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
@@ -38,7 +36,7 @@ def turns_of(analysis: Analysis) -> list[Turn]:
         seen.add((site.op, site.shape_in))
         try:
             selection = select([site.op], site.shape_in, Scope(analysis.assumed))
-        except (Indeterminate, InvalidSliceError, UndefinedSliceError):
+        except Indeterminate, InvalidSliceError, UndefinedSliceError:
             continue
         inherited = {part for size in site.shape_in for part in walk(size)}
         for value in (*selection.shape, *selection.firsts):

@@ -1,7 +1,5 @@
 """One pass over a model, node by node, through its subgraphs and function calls."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from itertools import chain, repeat

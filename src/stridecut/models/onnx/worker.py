@@ -4,8 +4,6 @@ It reads pickles on standard input: the model, and then feeds. To each it answer
 outputs, or with the text of an error.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys

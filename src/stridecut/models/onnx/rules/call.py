@@ -1,11 +1,9 @@
 """What a rule sees of a node, and the table of rules."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, NodeProto
@@ -162,7 +160,7 @@ def moved(shape: Iterable[Int], move: Callable[..., Any], *sources: Tensor) -> T
     return Tensor(sources[0].dtype, shape)
 
 
-Rule: TypeAlias = "Callable[[Call], Tensor | list[Tensor]]"
+type Rule = Callable[[Call], Tensor | list[Tensor]]
 
 RULES: dict[tuple[str, str], Rule] = {}
 """By domain and op type. A rule returns the node's first outputs; the rest are unknown."""

@@ -1,7 +1,5 @@
 """Ops that sum over axes: matrix products and reductions."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import partial, reduce
 

@@ -1,7 +1,5 @@
 """Ops that work element by element: broadcasting, and the values of small tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import zip_longest

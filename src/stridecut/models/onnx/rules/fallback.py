@@ -1,10 +1,7 @@
 """ONNX's own inference for one node, with our sizes passed through it as names."""
 
-from __future__ import annotations
-
 from functools import lru_cache, partial
 from itertools import repeat
-from typing import TypeAlias
 
 import onnx
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper
@@ -13,8 +10,8 @@ from stridecut.models.onnx.records import Tensor
 from stridecut.models.onnx.rules.call import Call
 from stridecut.symbolic import Int
 
-Sizes: TypeAlias = "tuple[int | str | None, ...] | None"
-Described: TypeAlias = "tuple[int, Sizes, tuple[float, ...] | None]"
+type Sizes = tuple[int | str | None, ...] | None
+type Described = tuple[int, Sizes, tuple[float, ...] | None]
 
 _MAX_CACHED_ATTRIBUTES = 4_096  # bytes
 _PROBE = 5_040  # a size that most divisors go into
@@ -41,7 +38,9 @@ def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tens
     )  # fmt: skip
     outputs = ask(inputs)
     if names and trust_sizes:
-        outputs = list(map(_confirmed, outputs, ask(tuple(map(_probed, inputs))) or repeat(None)))
+        outputs = list(
+            map(_confirmed, outputs, ask(tuple(map(_probed, inputs))) or repeat(None), strict=False)
+        )
     sizes = {name: size for size, name in names.items()}
 
     def read(size: int | str | None) -> Int:

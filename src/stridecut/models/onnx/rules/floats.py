@@ -1,7 +1,5 @@
 """Sizes that pass through floats, followed only as far as no rounding can change them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import isfinite

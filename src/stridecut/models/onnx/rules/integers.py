@@ -1,7 +1,5 @@
 """ONNX's arithmetic on single integers and booleans, which may be symbolic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, reduce
 from operator import and_, or_

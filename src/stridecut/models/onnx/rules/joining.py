@@ -1,7 +1,5 @@
 """Concat and Split."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 

@@ -1,7 +1,5 @@
 """Ops that rearrange, repeat or pick elements."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from stridecut.models.onnx.constants import INT64, INTEGER_RANGES
@@ -53,7 +51,7 @@ def _transpose(call: Call) -> Tensor:
 def _expand(call: Call) -> Tensor:
     target = tuple([call.sized(size, "a size") for size in call.integers(1)])
     shape = broadcast(call, [call.shape(), target])
-    return moved(shape, lambda x: np.broadcast_to(x, shape), call[0])  # type: ignore[arg-type]
+    return moved(shape, lambda x: np.broadcast_to(x, shape), call[0])
 
 
 @rule("Tile")
@@ -62,7 +60,7 @@ def _tile(call: Call) -> Tensor:
     shape = map(call.known.product, zip(call.shape(), repeats, strict=True))
     if not all([isinstance(count, int) for count in repeats]):
         return Tensor(call[0].dtype, tuple(shape))
-    return moved(shape, lambda x: np.tile(x, repeats), call[0])  # type: ignore[arg-type]
+    return moved(shape, lambda x: np.tile(x, repeats), call[0])
 
 
 @rule("Pad")

@@ -1,7 +1,5 @@
 """Reshape, whose target means something else where it is 0 or -1."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import gcd, prod
 

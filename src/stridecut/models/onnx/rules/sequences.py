@@ -1,7 +1,5 @@
 """Sequences of known length, which exporters write for `split`, `unbind` and lists."""
 
-from __future__ import annotations
-
 from stridecut.models.onnx.constants import INT64, MAX_VALUES
 from stridecut.models.onnx.records import OPAQUE, Tensor
 from stridecut.models.onnx.rules.call import Call, Unreadable, rule, wrapped

@@ -1,7 +1,5 @@
 """Ops that turn sizes into values, or values into sizes."""
 
-from __future__ import annotations
-
 from math import ceil, prod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Slice: its bounds as an op, what can go wrong with it, and its output."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

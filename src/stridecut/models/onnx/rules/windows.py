@@ -1,7 +1,5 @@
 """Convolution, pooling and other ops that slide a window."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
