@@ -15,7 +15,7 @@ with atheris.instrument_imports(include=["stridecut"]):
     import stridecut as sc
     import stridecut.api.infer
     import stridecut.api.spec_text
-    from stridecut.dialects.common.registry import framework, framework_names
+    from stridecut.dialects.base.registry import framework, framework_names
 
     for name in framework_names():
         framework(name)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from stridecut.arrays.views import view
     from stridecut.core.index import UNKNOWN
     from stridecut.core.layout import Layout
-    from stridecut.dialects.common.op import Op
+    from stridecut.dialects.base.op import Op
     from stridecut.kernels.cpu.threads import get_num_threads, set_num_threads
     from stridecut.symbolic import Expr
     from stridecut.symbolic.parsing import expr
@@ -47,7 +47,7 @@ _HOMES = {
     "arrays.views": ["view"],
     "core.index": ["UNKNOWN"],
     "core.layout": ["Layout"],
-    "dialects.common.op": ["Op"],
+    "dialects.base.op": ["Op"],
     "kernels.cpu.threads": ["get_num_threads", "set_num_threads"],
     "symbolic": ["Expr"],
     "symbolic.parsing": ["expr"],
@@ -71,7 +71,7 @@ def __getattr__(name: str) -> Any:
     if name in ("models", "files"):
         return import_module(f"stridecut.{name}")
     if not name.startswith("_"):
-        registry = import_module("stridecut.dialects.common.registry")
+        registry = import_module("stridecut.dialects.base.registry")
         if name in registry.framework_names():
             return registry.framework(name)
     raise AttributeError(f"module 'stridecut' has no attribute {name!r}")

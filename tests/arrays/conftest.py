@@ -15,7 +15,7 @@ def gpu(monkeypatch):
     pytest.importorskip("triton")
     if REAL_GPU:
         return torch.device("cuda", 0)
-    monkeypatch.setattr("stridecut.arrays.torch.memory.on_gpu", lambda tensor: True)
+    monkeypatch.setattr("stridecut.arrays.adapters.torch.memory.on_gpu", lambda tensor: True)
     return torch.device("cpu")
 
 
@@ -25,6 +25,7 @@ def streams(gpu, monkeypatch):
         pytest.skip("host memory stands in for a device's only in the interpreter")
     used = []
     monkeypatch.setattr(
-        "stridecut.arrays.foreign_cuda.on_stream", lambda *on: used.append(on) or nullcontext(gpu)
+        "stridecut.arrays.adapters.foreign_cuda.on_stream",
+        lambda *on: used.append(on) or nullcontext(gpu),
     )
     return used

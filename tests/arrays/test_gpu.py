@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import stridecut as sc
-from stridecut.arrays import cuda
+from stridecut.arrays.adapters import cuda
 from stridecut.kernels.gpu import plan
 from stridecut.kernels.gpu.region import Region
 from tests.arrays.cases import EDGES, Case, assert_same, cases, check_functions, random_cases

@@ -5,7 +5,7 @@ import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 import stridecut as sc
-from stridecut.arrays.torch import lowered
+from stridecut.arrays.adapters.torch import lowered
 from tests.arrays.cases import assert_same, cases, check_functions
 
 DTYPES = sorted(

@@ -11,9 +11,9 @@ import stridecut as sc
 from stridecut.api.convert import targets, to_code
 from stridecut.core.index import from_python
 from stridecut.core.scope import Scope
-from stridecut.dialects.common import registry
-from stridecut.dialects.common.known import lower_known
-from stridecut.dialects.common.lowering import lower
+from stridecut.dialects.base import registry
+from stridecut.dialects.lowering.lower import lower
+from stridecut.dialects.lowering.plain_integers import lower_known
 from stridecut.symbolic import Facts, Symbol
 from tests.dialects import generate
 from tests.dialects.support import run

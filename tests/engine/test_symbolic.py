@@ -9,8 +9,8 @@ import z3
 
 import stridecut as sc
 from stridecut.symbolic import Facts, Symbol, Undecided, read_assumptions, simplify
-from stridecut.symbolic.budget import Budget
-from stridecut.symbolic.omega import integer_point
+from stridecut.symbolic.decide.budget import Budget
+from stridecut.symbolic.decide.omega import integer_point
 from stridecut.symbolic.parsing import read_condition
 from tests.engine.oracle import random_comparison, random_text, satisfiable, to_z3, value_at
 

@@ -16,12 +16,12 @@ from stridecut.core.scope import (
     mentions_placeholder,
 )
 from stridecut.core.selection import output_shape
-from stridecut.dialects.common import registry
-from stridecut.dialects.common.known import lower_known
-from stridecut.dialects.common.lowering import lower
-from stridecut.dialects.common.op import Op
-from stridecut.dialects.common.spelling import EFFORT, holds, sized
-from stridecut.dialects.common.writing import Target
+from stridecut.dialects.base import registry
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.writing import Target
+from stridecut.dialects.lowering.lower import lower
+from stridecut.dialects.lowering.plain_integers import lower_known
+from stridecut.dialects.lowering.spelling import EFFORT, holds, sized
 from stridecut.dialects.numpy import BasicIndex, Squeeze, Unsqueeze
 from stridecut.errors import NotExpressibleError, SliceError, quoted
 from stridecut.symbolic import (
@@ -114,7 +114,7 @@ def to_code(chain: Spec, to: str, shape: ShapeLike = None) -> str:
         return x
     <BLANKLINE>
     """
-    from stridecut.dialects.common.code import render
+    from stridecut.dialects.lowering.code import render
 
     source, ops = _target(to).source, ops_of(chain)
     for op in ops:

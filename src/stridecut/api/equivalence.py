@@ -10,7 +10,7 @@ from stridecut.api.spec import Spec, free_symbols, ops_of
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, is_placeholder
 from stridecut.core.selection import Selection
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, UndefinedSliceError
 from stridecut.symbolic import (
     Assumptions,

@@ -21,7 +21,7 @@ from stridecut.core.index import (
 )
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, mentions_placeholder
 from stridecut.core.selection import Selection, resolve
-from stridecut.dialects.common.op import Hazard, Op
+from stridecut.dialects.base.op import Hazard, Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.symbolic import Assumptions, Symbol, Undecided, simplify, substitute

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from stridecut.api.infer import PublicShape
-from stridecut.dialects.common.attributes import to_json
+from stridecut.dialects.base.attributes import to_json
 
 MAX_PICTURE_CELLS = 256
 MAX_PICTURE_COLUMNS = 24

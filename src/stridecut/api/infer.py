@@ -11,8 +11,8 @@ from stridecut.core.index import MAX_RANK, from_python
 from stridecut.core.layout import Layout, row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, mentions_placeholder
 from stridecut.core.selection import output_shape
-from stridecut.dialects.common.attributes import list_of, read_int
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.attributes import list_of, read_int
+from stridecut.dialects.base.op import Op
 from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.symbolic import Assumptions, Expr, Facts, Int, as_int
 

@@ -6,7 +6,7 @@ from stridecut.api.spec import Spec, free_symbols, ops_of
 from stridecut.core.index import MAX_RANK, Index
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import Selection, resolve
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import LimitError, SliceError
 from stridecut.symbolic import INT64_MAX, Assumptions, Facts, read_assumptions

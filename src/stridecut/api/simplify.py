@@ -11,9 +11,9 @@ from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
 from stridecut.core.fusion import single_index
 from stridecut.core.index import MAX_RANK, Index, Reach, abbreviate
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike
-from stridecut.dialects.common import registry
-from stridecut.dialects.common.lowering import lower
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base import registry
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.lowering.lower import lower
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError, NotExpressibleError, UndefinedSliceError
 from stridecut.symbolic import Assumptions, Int, symbols_of, weight_of

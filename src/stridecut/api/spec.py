@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, overload
 
 from stridecut.core.index import AXIS_SIZE, from_python, refuse_advanced
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
 from stridecut.symbolic import as_int, substitute
@@ -65,7 +65,7 @@ def op(name: str, /, **attrs: Any) -> Op:
     >>> op("onnx.Slice", starts=[1], ends=["n - 1"]).attrs
     {'starts': [1], 'ends': ['n - 1']}
     """
-    from stridecut.dialects.common.registry import build_op
+    from stridecut.dialects.base.registry import build_op
 
     return build_op(name, attrs)
 

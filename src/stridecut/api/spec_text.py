@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from stridecut.core.text import parse_indices, parse_source, read_bound
-from stridecut.dialects.common.op import Op
-from stridecut.dialects.common.registry import build_op
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.registry import build_op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.parsing import clean, dotted_name, source_of

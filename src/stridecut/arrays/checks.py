@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from stridecut.dialects.common.attributes import Ints, reader_for
+from stridecut.dialects.base.attributes import Ints, reader_for
 from stridecut.errors import NotExpressibleError, SliceError
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from stridecut.api.spec import Chain, Spec, bind, chain, op, ops_of
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 
 __all__ = ["Deferred", "bind", "chain", "op", "traced_as"]
 

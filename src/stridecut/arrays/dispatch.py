@@ -25,7 +25,7 @@ _ADAPTERS = (
 def _adapter_for_type(kind: type) -> Any:
     for library, name, adapter in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), name, ())):
-            return import_module(f"stridecut.arrays.{adapter}")
+            return import_module(f"stridecut.arrays.adapters.{adapter}")
     return None
 
 
@@ -33,7 +33,7 @@ def _find_adapter(x: Any) -> Any:
     adapter = _adapter_for_type(x.__class__)
     if adapter is not None:
         return adapter
-    from stridecut.arrays import dlpack, foreign_cpu, foreign_cuda
+    from stridecut.arrays.adapters import dlpack, foreign_cpu, foreign_cuda
 
     return foreign_cuda if dlpack.device_of(x).startswith("cuda") else foreign_cpu
 
@@ -41,7 +41,7 @@ def _find_adapter(x: Any) -> Any:
 def _adapter_in_graph(x: Any) -> Any:
     import torch
 
-    from stridecut.arrays.torch import compiled
+    from stridecut.arrays.adapters.torch import compiled
 
     return compiled if isinstance(x, torch.Tensor) else _find_adapter(x)
 

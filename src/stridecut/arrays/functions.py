@@ -6,9 +6,9 @@ from typing import Any
 from numpy import ndarray
 
 from stridecut.api.spec import Spec
-from stridecut.arrays import numpy as numpy_adapter
+from stridecut.arrays.adapters import numpy as numpy_adapter
+from stridecut.arrays.adapters.numpy import write_alike
 from stridecut.arrays.dispatch import adapter_for
-from stridecut.arrays.numpy import write_alike
 from stridecut.arrays.views import view
 from stridecut.errors import SliceError
 from stridecut.kernels.cpu.transfers import TINY_BYTES

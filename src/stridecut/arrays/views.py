@@ -10,7 +10,7 @@ from stridecut.api.reading import select_known
 from stridecut.api.spec import Chain, Spec, ops_of
 from stridecut.arrays.dispatch import adapter_for
 from stridecut.core.index import Index, to_python
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import SliceError
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from stridecut.core.clamp import wrap
 from stridecut.core.index import MAX_RANK, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike
-from stridecut.dialects.common.attributes import Bounds
-from stridecut.dialects.common.op import Hazard, Op, items
-from stridecut.dialects.common.rules import Bounded, clamp, python_clamp, ranges_differ
-from stridecut.dialects.common.sparse import SparseSlice
-from stridecut.dialects.common.writing import Plan, Source, Target, Writer
+from stridecut.dialects.base.attributes import Bounds
+from stridecut.dialects.base.op import Hazard, Op, items
+from stridecut.dialects.base.rules import Bounded, clamp, python_clamp, ranges_differ
+from stridecut.dialects.base.sparse import SparseSlice
+from stridecut.dialects.base.writing import Plan, Source, Target, Writer
 from stridecut.errors import SliceError
 from stridecut.symbolic import (
     INT32_MAX,

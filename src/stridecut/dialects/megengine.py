@@ -9,10 +9,10 @@ from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach, as_bo
 from stridecut.core.layout import row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import output_shape
-from stridecut.dialects.common.attributes import Axis, Reader, list_of, read_flag, reader_for
-from stridecut.dialects.common.op import Op, axes_reach, is_opaque
-from stridecut.dialects.common.rules import Bounded, length_excess, ranges_differ
-from stridecut.dialects.common.writing import (
+from stridecut.dialects.base.attributes import Axis, Reader, list_of, read_flag, reader_for
+from stridecut.dialects.base.op import Op, axes_reach, is_opaque
+from stridecut.dialects.base.rules import Bounded, length_excess, ranges_differ
+from stridecut.dialects.base.writing import (
     Plan,
     Source,
     Target,

@@ -7,9 +7,9 @@ from stridecut.core import index as indices
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.text import parse_indices
-from stridecut.dialects.common.attributes import Axes
-from stridecut.dialects.common.op import Op, axes_reach, is_opaque
-from stridecut.dialects.common.writing import Cut, Plan, Source, Target, Writer
+from stridecut.dialects.base.attributes import Axes
+from stridecut.dialects.base.op import Op, axes_reach, is_opaque
+from stridecut.dialects.base.writing import AxisRange, Plan, Source, Target, Writer
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic import Expr, eq
 
@@ -111,7 +111,11 @@ class Flip(_AxesOp, name="flip"):
 
 def _write(plan: Plan) -> list[Op]:
     index = [
-        entry if not isinstance(entry, Cut) else entry.start if entry.pick else Range(*entry[2:5])
+        entry
+        if not isinstance(entry, AxisRange)
+        else entry.start
+        if entry.pick
+        else Range(*entry[2:5])
         for entry in plan.trimmed().entries
     ]
     return [BasicIndex.of(tuple(index))]

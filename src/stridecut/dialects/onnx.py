@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from stridecut.core.index import WHOLE, Entry, Index, Range
 from stridecut.core.scope import Scope, Shape
-from stridecut.dialects.common.attributes import Axes, Bounds
-from stridecut.dialects.common.listed import RankedSlice
-from stridecut.dialects.common.op import Hazard, Op
-from stridecut.dialects.common.rules import start_inside, starts_before_axis
-from stridecut.dialects.common.writing import Plan, Source, Target, Writer
+from stridecut.dialects.base.attributes import Axes, Bounds
+from stridecut.dialects.base.listed import RankedSlice
+from stridecut.dialects.base.op import Hazard, Op
+from stridecut.dialects.base.rules import start_inside, starts_before_axis
+from stridecut.dialects.base.writing import Plan, Source, Target, Writer
 from stridecut.errors import SliceError, quoted
 from stridecut.symbolic import (
     INT32_MAX,

@@ -7,12 +7,12 @@ from stridecut.core.clamp import wrap
 from stridecut.core.index import WHOLE, Entry, Index, Range, expand
 from stridecut.core.scope import Scope, Shape
 from stridecut.core.selection import output_shape
-from stridecut.dialects.common.attributes import Axes, Bits, Bounds
-from stridecut.dialects.common.listed import RankedSlice
-from stridecut.dialects.common.op import Hazard, Op
-from stridecut.dialects.common.rules import start_inside, starts_before_axis
-from stridecut.dialects.common.sparse import Masks, SparseSlice, axes_met
-from stridecut.dialects.common.writing import (
+from stridecut.dialects.base.attributes import Axes, Bits, Bounds
+from stridecut.dialects.base.listed import RankedSlice
+from stridecut.dialects.base.op import Hazard, Op
+from stridecut.dialects.base.rules import start_inside, starts_before_axis
+from stridecut.dialects.base.sparse import Masks, SparseSlice, axes_met
+from stridecut.dialects.base.writing import (
     Plan,
     Source,
     Target,

@@ -7,11 +7,11 @@ from typing import Any
 from stridecut.core.clamp import range_count, range_first
 from stridecut.core.index import WHOLE, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
-from stridecut.dialects.common.attributes import Axes, Bounds, Ints
-from stridecut.dialects.common.listed import ListedSlice
-from stridecut.dialects.common.op import Hazard, Op, axes_reach, is_opaque
-from stridecut.dialects.common.rules import length_excess
-from stridecut.dialects.common.writing import (
+from stridecut.dialects.base.attributes import Axes, Bounds, Ints
+from stridecut.dialects.base.listed import ListedSlice
+from stridecut.dialects.base.op import Hazard, Op, axes_reach, is_opaque
+from stridecut.dialects.base.rules import length_excess
+from stridecut.dialects.base.writing import (
     Plan,
     Source,
     Target,

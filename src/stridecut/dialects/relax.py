@@ -8,11 +8,11 @@ from typing import Self
 from stridecut.core.clamp import range_count, range_is_empty
 from stridecut.core.index import WHOLE, Entry, Index, Range, Reach
 from stridecut.core.scope import Scope, Shape
-from stridecut.dialects.common.attributes import Axes, Bounds
-from stridecut.dialects.common.listed import ListedSlice
-from stridecut.dialects.common.op import Hazard, Op, items
-from stridecut.dialects.common.rules import length_excess, python_clamp
-from stridecut.dialects.common.writing import (
+from stridecut.dialects.base.attributes import Axes, Bounds
+from stridecut.dialects.base.listed import ListedSlice
+from stridecut.dialects.base.op import Hazard, Op, items
+from stridecut.dialects.base.rules import length_excess, python_clamp
+from stridecut.dialects.base.writing import (
     Source,
     Target,
     Writer,

@@ -2,10 +2,10 @@
 
 from stridecut.core.index import Index, Range, Reach
 from stridecut.core.scope import Scope, Shape
-from stridecut.dialects.common.attributes import Bounds
-from stridecut.dialects.common.op import Op, items
-from stridecut.dialects.common.rules import length_excess
-from stridecut.dialects.common.writing import Plan, Source, Target, Writer
+from stridecut.dialects.base.attributes import Bounds
+from stridecut.dialects.base.op import Op, items
+from stridecut.dialects.base.rules import length_excess
+from stridecut.dialects.base.writing import Plan, Source, Target, Writer
 from stridecut.symbolic import Int, any_of, eq
 
 _KEYS = ("start_indices", "limit_indices", "strides")

@@ -5,10 +5,10 @@ from typing import NamedTuple
 from stridecut.core.index import MAX_RANK, Bound, Index
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import resolve
-from stridecut.dialects.common.attributes import read_int
-from stridecut.dialects.common.op import Op
-from stridecut.dialects.common.sparse import BoxSlice, SparseSlice, axes_met
-from stridecut.dialects.common.writing import (
+from stridecut.dialects.base.attributes import read_int
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.sparse import BoxSlice, SparseSlice, axes_met
+from stridecut.dialects.base.writing import (
     Plan,
     Source,
     Target,

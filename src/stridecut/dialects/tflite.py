@@ -6,11 +6,11 @@ from typing import Any
 from stridecut.core.clamp import range_count, wrap
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
-from stridecut.dialects.common.op import Hazard, Op, items
-from stridecut.dialects.common.rules import python_clamp, ranges_differ
-from stridecut.dialects.common.sparse import BoxSlice, SparseSlice
-from stridecut.dialects.common.writing import (
-    Cut,
+from stridecut.dialects.base.op import Hazard, Op, items
+from stridecut.dialects.base.rules import python_clamp, ranges_differ
+from stridecut.dialects.base.sparse import BoxSlice, SparseSlice
+from stridecut.dialects.base.writing import (
+    AxisRange,
     Plan,
     Source,
     Target,
@@ -241,7 +241,7 @@ class Slice(BoxSlice, name="tflite.Slice"):
     size_limit = INT32_MAX
 
 
-def _avoid_stop_zero(cut: Cut) -> Cut:
+def _avoid_stop_zero(cut: AxisRange) -> AxisRange:
     """XNNPACK reads a forward stop of 0 as the end of the axis."""
     if cut.pick or cut.stop is None or cut.forward is False:
         return cut
@@ -252,7 +252,7 @@ def _avoid_stop_zero(cut: Cut) -> Cut:
 
 def _write_strided(plan: Plan) -> list[Op]:
     entries = (plan.trimmed() if ... in plan.entries else plan).entries
-    safe = [_avoid_stop_zero(entry) if isinstance(entry, Cut) else entry for entry in entries]
+    safe = [_avoid_stop_zero(entry) if isinstance(entry, AxisRange) else entry for entry in entries]
     begin, end, strides, masks = StridedSlice.spell(Plan(safe))
     return [StridedSlice.trusted(begin, end, strides, *masks)]
 

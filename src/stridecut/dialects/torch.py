@@ -5,10 +5,10 @@ from math import prod
 
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
-from stridecut.dialects.common.attributes import Axis
-from stridecut.dialects.common.op import Op, axes_reach, is_opaque
-from stridecut.dialects.common.rules import length_excess
-from stridecut.dialects.common.writing import (
+from stridecut.dialects.base.attributes import Axis
+from stridecut.dialects.base.op import Op, axes_reach, is_opaque
+from stridecut.dialects.base.rules import length_excess
+from stridecut.dialects.base.writing import (
     Plan,
     Source,
     Target,

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from stridecut.api.spec import Spec
-from stridecut.arrays import numpy as numpy_adapter
+from stridecut.arrays.adapters import numpy as numpy_adapter
 from stridecut.errors import SliceError, quoted
 from stridecut.files import npy, safetensors, tiles
 from stridecut.files.tensor import MappedTensor, unreadable

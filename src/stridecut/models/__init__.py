@@ -11,21 +11,21 @@ from stridecut.extras import require
 if TYPE_CHECKING:
     from stridecut.models.checking import check
     from stridecut.models.explaining import ModelExplanation, SliceGroup, explain
-    from stridecut.models.findings import Finding, Report
-    from stridecut.models.onnx.annotate import Shapes, shapes
-    from stridecut.models.onnx.simplifying import Simplification, simplify
+    from stridecut.models.onnx.shapes.annotate import Shapes, shapes
+    from stridecut.models.onnx.simplify.simplifying import Simplification, simplify
+    from stridecut.models.report import Finding, Report
 
 _HOMES = {
     "check": "checking",
     "explain": "explaining",
     "ModelExplanation": "explaining",
     "SliceGroup": "explaining",
-    "Finding": "findings",
-    "Report": "findings",
-    "shapes": "onnx.annotate",
-    "Shapes": "onnx.annotate",
-    "simplify": "onnx.simplifying",
-    "Simplification": "onnx.simplifying",
+    "Finding": "report",
+    "Report": "report",
+    "shapes": "onnx.shapes.annotate",
+    "Shapes": "onnx.shapes.annotate",
+    "simplify": "onnx.simplify.simplifying",
+    "Simplification": "onnx.simplify.simplifying",
 }
 
 __all__ = [

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from stridecut.extras import require
 from stridecut.models.faults import faults_of, judge
-from stridecut.models.findings import Finding, Report
 from stridecut.models.reading import read_model
-from stridecut.models.sites import Sites
+from stridecut.models.report import Finding, Report
+from stridecut.models.slices import ModelSlices
 from stridecut.symbolic import Assumptions
 
 if TYPE_CHECKING:
@@ -36,11 +36,11 @@ def check(
         sites, analysis = read_model(model, assume)
     else:
         require("onnx", "onnx")
-        from stridecut.models.onnx.against import analyse_pair, differences
-        from stridecut.models.onnx.sites import sites_of
+        from stridecut.models.onnx.check.against import analyse_pair, differences
+        from stridecut.models.onnx.check.slices import slices_of
 
         analysis, original = analyse_pair(model, against, assume)
-        sites = sites_of(analysis)
+        sites = slices_of(analysis)
     if target is not None:
         from stridecut.models.targets import target_findings
 
@@ -48,8 +48,8 @@ def check(
     if analysis is None:
         findings += _unrun_findings(sites)
     else:
-        from stridecut.models.onnx.confirming import confirmed_findings
-        from stridecut.models.onnx.limits import hidden_limits
+        from stridecut.models.onnx.check.confirming import confirmed_findings
+        from stridecut.models.onnx.check.limits import hidden_limits
 
         findings += confirmed_findings(analysis, sites)
         findings += hidden_limits(analysis)
@@ -58,7 +58,7 @@ def check(
     return Report.of(sites.count, findings)
 
 
-def _unrun_findings(sites: Sites) -> Iterator[Finding]:
+def _unrun_findings(sites: ModelSlices) -> Iterator[Finding]:
     for use, names in sites.names.items():
         for fault in faults_of(use):
             if finding := judge(fault, names, sites, use.conditional):

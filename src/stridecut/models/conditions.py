@@ -19,12 +19,12 @@ from stridecut.symbolic import (
     substitute,
     weight_of,
 )
-from stridecut.symbolic.budget import Budget
 from stridecut.symbolic.conditions import ZERO, AnyOf, Compare
+from stridecut.symbolic.decide.budget import Budget
+from stridecut.symbolic.decide.solver import QUICK
+from stridecut.symbolic.decide.sweep import nearest_solution
 from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, assemble, split
 from stridecut.symbolic.rewriting import walk
-from stridecut.symbolic.solver import QUICK
-from stridecut.symbolic.sweep import nearest_solution
 
 LARGE = 2**20
 """A size past the bounds that models' slices name."""

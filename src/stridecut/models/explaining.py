@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from stridecut.api.explain import explain as explain_slice
 from stridecut.api.infer import PublicShape
 from stridecut.core.scope import mentions_placeholder
-from stridecut.dialects.common.attributes import to_json
+from stridecut.dialects.base.attributes import to_json
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.conditions import plainest
 from stridecut.models.faults import faults_of
-from stridecut.models.findings import counted, list_names
 from stridecut.models.reading import read_model
-from stridecut.models.sites import Use, format_shape, merged, output_shape
+from stridecut.models.report import counted, list_names
+from stridecut.models.slices import ModelSlice, format_shape, merged, output_shape
 from stridecut.symbolic import Assumptions
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def explain(model: ModelLike, assume: Assumptions = ()) -> ModelExplanation:
     return ModelExplanation(tuple([SliceGroup(*key, tuple(v)) for key, v in grouped.items()]))
 
 
-def _remarks(use: Use) -> Iterator[str]:
+def _remarks(use: ModelSlice) -> Iterator[str]:
     for kind, when, message, facts in faults_of(use):
         if when is True:
             yield f"{kind}: {message}"
@@ -92,7 +92,7 @@ def _remarks(use: Use) -> Iterator[str]:
             yield f"{kind} where {plainest(facts, when)}: {message}"
 
 
-def python_of(use: Use) -> str:
+def python_of(use: ModelSlice) -> str:
     if isinstance(use.op, str):
         return "malformed"
     try:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from stridecut.api.reading import read
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import output_shape
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.conditions import LARGE, assumption_for, compact, never, plainest
-from stridecut.models.findings import Finding, Severity, format_sizes
-from stridecut.models.sites import Sites, Use
+from stridecut.models.report import Finding, Severity, format_sizes
+from stridecut.models.slices import ModelSlice, ModelSlices
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, ne, negate, symbols_of
 
 _PLACEHOLDER = re.compile(r"\?\d+")
@@ -33,13 +33,13 @@ def least_rank(op: Op) -> int:
     return front + back + (not exact)
 
 
-def faults_of(use: Use) -> Iterator[Fault]:
+def faults_of(use: ModelSlice) -> Iterator[Fault]:
     """Yield the faults that the facts do not rule out."""
     for fault in _faults(use):
         yield fault._replace(message=_PLACEHOLDER.sub("?", fault.message))
 
 
-def _faults(use: Use) -> Iterator[Fault]:
+def _faults(use: ModelSlice) -> Iterator[Fault]:
     op, scope = use.op, Scope(use.facts)
     if isinstance(op, str):
         yield Fault("invalid", True, op, use.facts)
@@ -86,7 +86,9 @@ def _misdeclared(declared: Sequence[int | None], sizes: Shape, facts: Facts) -> 
             yield Fault("declared", ne(claim, size), message, facts)
 
 
-def judge(fault: Fault, names: Sequence[str], sites: Sites, conditional: bool) -> Finding | None:
+def judge(
+    fault: Fault, names: Sequence[str], sites: ModelSlices, conditional: bool
+) -> Finding | None:
     """Weigh a fault without running the model.
 
     Other ops may rule out the small sizes at which it shows. So it is an error only if no size

@@ -5,23 +5,23 @@ from typing import TYPE_CHECKING
 
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
-from stridecut.models import graphdef, tflite
 from stridecut.models.files import format_of
-from stridecut.models.sites import Sites
+from stridecut.models.formats import graphdef, tflite
+from stridecut.models.slices import ModelSlices
 from stridecut.symbolic import INT32_MAX, INT64_MAX, Assumptions, read_assumptions
 
 if TYPE_CHECKING:
     from stridecut.models.onnx.io import ModelLike
-    from stridecut.models.onnx.records import Analysis
+    from stridecut.models.onnx.shapes.results import Analysis
 
 
-def read_model(model: ModelLike, assume: Assumptions) -> tuple[Sites, Analysis | None]:
+def read_model(model: ModelLike, assume: Assumptions) -> tuple[ModelSlices, Analysis | None]:
     """Return a model's slices, and for ONNX the analysis of all its tensors."""
     if isinstance(model, str | os.PathLike):
         kind = format_of(model)
         if kind != "onnx":
             reader, limit = (tflite, INT32_MAX) if kind == "tflite" else (graphdef, INT64_MAX)
-            sites: Sites = reader.read_sites(model, read_assumptions(assume, limit))
+            sites: ModelSlices = reader.read_slices(model, read_assumptions(assume, limit))
             if strangers := sorted(sites.facts.symbols - sites.inputs):
                 listed = ", ".join(sorted(sites.inputs)) or "none"
                 raise SliceError(
@@ -29,8 +29,8 @@ def read_model(model: ModelLike, assume: Assumptions) -> tuple[Sites, Analysis |
                 )
             return sites, None
     require("onnx", "onnx")
-    from stridecut.models.onnx.analysis import analyse
-    from stridecut.models.onnx.sites import sites_of
+    from stridecut.models.onnx.check.slices import slices_of
+    from stridecut.models.onnx.shapes.analysis import analyse
 
     analysis = analyse(model, assume)
-    return sites_of(analysis), analysis
+    return slices_of(analysis), analysis

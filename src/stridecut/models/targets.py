@@ -6,18 +6,18 @@ from stridecut.api.convert import convert
 from stridecut.api.infer import shape_after
 from stridecut.api.spec import Chain
 from stridecut.core.scope import Indeterminate, Scope, mentions_placeholder
-from stridecut.dialects.common.op import Op
+from stridecut.dialects.base.op import Op
 from stridecut.errors import InvalidSliceError, NotExpressibleError, SliceError, UndefinedSliceError
 from stridecut.models.explaining import python_of
 from stridecut.models.faults import least_rank
-from stridecut.models.findings import Finding, Severity
-from stridecut.models.sites import Sites, Use
+from stridecut.models.report import Finding, Severity
+from stridecut.models.slices import ModelSlice, ModelSlices
 from stridecut.symbolic import Symbol
 
 _HELPERS = ("squeeze", "unsqueeze", "flip")
 
 
-def target_findings(sites: Sites, target: str) -> Iterator[Finding]:
+def target_findings(sites: ModelSlices, target: str) -> Iterator[Finding]:
     """Yield the slices that need more than one slice op of the target, or that have no spelling."""
     convert(Chain(), target, ())  # a misspelt target is refused even if there is no slice
     grouped: dict[tuple[Severity, str, tuple[str, ...]], list[str]] = {}
@@ -28,7 +28,7 @@ def target_findings(sites: Sites, target: str) -> Iterator[Finding]:
         yield Finding(severity, "target", tuple(names), message, replacement=replacement)
 
 
-def _obstacle(op: Op, use: Use, target: str) -> tuple[Severity, str, tuple[str, ...]] | None:
+def _obstacle(op: Op, use: ModelSlice, target: str) -> tuple[Severity, str, tuple[str, ...]] | None:
     if op.name.partition(".")[0] == target.strip().lower() or _runs_as_written(op, use, target):
         return None
     try:
@@ -51,7 +51,7 @@ def _is_direct(ops: Chain) -> bool:
     return len(ops) <= 1 and not any(op.name in _HELPERS for op in ops)
 
 
-def _runs_as_written(op: Op, use: Use, target: str) -> bool:
+def _runs_as_written(op: Op, use: ModelSlice, target: str) -> bool:
     """Whether one slice op will do, given that the slice is valid and its rank can be inferred."""
     try:
         held = use.shape if use.shape is not None else (None,) * least_rank(op)

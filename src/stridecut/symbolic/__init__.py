@@ -1,7 +1,5 @@
 """Integer expressions, conditions on them, and reasoning under assumptions."""
 
-from stridecut.symbolic.assumptions import Assumptions, read_assumptions
-from stridecut.symbolic.budget import Undecided
 from stridecut.symbolic.conditions import (
     Bool,
     Condition,
@@ -13,6 +11,10 @@ from stridecut.symbolic.conditions import (
     negate,
     where,
 )
+from stridecut.symbolic.decide.assumptions import Assumptions, read_assumptions
+from stridecut.symbolic.decide.budget import Undecided
+from stridecut.symbolic.decide.facts import INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, Facts
+from stridecut.symbolic.decide.simplify import branch, choose, greatest, least, quotient, simplify
 from stridecut.symbolic.expr import (
     Expr,
     Int,
@@ -23,10 +25,8 @@ from stridecut.symbolic.expr import (
     symbols_of,
     weight_of,
 )
-from stridecut.symbolic.facts import INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, Facts
 from stridecut.symbolic.parsing import as_int, parse_int
 from stridecut.symbolic.rewriting import substitute
-from stridecut.symbolic.simplify import branch, choose, greatest, least, quotient, simplify
 
 __all__ = [
     "INT32_MAX",

@@ -9,7 +9,7 @@ import onnxruntime
 import tflite
 from onnx.parser import parse_model
 
-from stridecut.models.graphdef_schema import graph_class
+from stridecut.models.formats.graphdef_schema import graph_class
 from stridecut.models.onnx.io import bodies
 
 DATA = Path(__file__).parent.parent / "data"

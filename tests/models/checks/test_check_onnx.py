@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from stridecut import SliceError, models
-from stridecut.models.onnx import running
-from stridecut.models.onnx.dim_text import read_claim
+from stridecut.models.onnx.check import running
+from stridecut.models.onnx.shapes.dim_text import read_claim
 from stridecut.symbolic import substitute
 from tests.models.checks.building import DATA, MAX, cut, onnx_model, ramp, session
 

@@ -12,8 +12,8 @@ from onnx import helper
 from onnx.parser import parse_model
 from onnxruntime.capi import onnxruntime_pybind11_state as states
 
-from stridecut.models.onnx.analysis import analyse
-from stridecut.models.onnx.annotate import shapes
+from stridecut.models.onnx.shapes.analysis import analyse
+from stridecut.models.onnx.shapes.annotate import shapes
 from stridecut.symbolic import substitute, symbols_of
 
 DATA = Path(__file__).parents[1] / "data"

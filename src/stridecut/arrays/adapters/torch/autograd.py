@@ -1,0 +1,82 @@
+"""Taking slices and spreading them back, each of which is the other's gradient."""
+
+import sys
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._compile import _disable_dynamo
+
+from stridecut.arrays.adapters.box import Box
+from stridecut.arrays.adapters.torch import lowered, memory
+
+_MOST_COMPARED = 32
+"""Past this many slices, adding their gradients is cheaper than proving them apart."""
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep `torch.compile` out of a function, without paying to import the compiler."""
+    shielded = _disable_dynamo(function)
+
+    def call(*arguments: Any) -> Any:
+        return (shielded if "torch._dynamo" in sys.modules else function)(*arguments)
+
+    return call
+
+
+def is_recording(x: Tensor) -> bool:
+    return x.requires_grad and torch.is_grad_enabled()
+
+
+def take(x: Tensor, boxes: Sequence[Box]) -> list[Tensor]:
+    """Return copies of slices of `x`."""
+    if not memory.is_plain(x):
+        return [lowered.copy(x, box) for box in boxes]
+    if is_recording(x) and boxes:
+        return list(_Take.apply(x, boxes))
+    return memory.take(x, boxes)
+
+
+def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int]) -> Tensor:
+    """Return the sum, over the values, of zeros of `shape` with the value in its slice."""
+    if all(map(memory.is_plain, values)) and _are_apart(boxes):
+        if any(map(is_recording, values)):
+            return _Spread.apply(boxes, shape, *values)  # type: ignore[no-any-return]
+        return memory.spread_apart(values, boxes, shape)
+    return lowered.spread(values, boxes, shape)
+
+
+def _are_apart(boxes: Sequence[Box]) -> bool:
+    return len(boxes) <= _MOST_COMPARED and all(a.avoids(b) for a, b in combinations(boxes, 2))
+
+
+class _Take(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, boxes: Sequence[Box]) -> tuple[Tensor, ...]:
+        ctx.boxes, ctx.shape = boxes, tuple(x.shape)
+        ctx.set_materialize_grads(False)
+        return tuple(memory.take(x, boxes))
+
+    @staticmethod
+    @untraced
+    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, None]:
+        used = [(dy, box) for dy, box in zip(gradients, ctx.boxes, strict=True) if dy is not None]
+        if not used:
+            return None, None
+        values, boxes = zip(*used, strict=True)
+        # A later op, such as a sparse embedding, may hand back a sparse gradient.
+        return spread([dy.to_dense() for dy in values], boxes, ctx.shape), None
+
+
+class _Spread(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, boxes: Sequence[Box], shape: Sequence[int], *values: Tensor) -> Tensor:
+        ctx.boxes = boxes
+        return memory.spread_apart(values, boxes, shape)
+
+    @staticmethod
+    @untraced
+    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
+        return None, None, *take(gradients[0].to_dense(), ctx.boxes)

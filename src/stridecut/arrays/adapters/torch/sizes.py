@@ -1,0 +1,131 @@
+"""Resolving a spec against sizes and bounds that a tracer keeps symbolic.
+
+The engine works out the slice for all sizes, and its expressions are then evaluated on the
+tracer's integers. Each comparison on the way becomes one of the tracer's guards.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import prod
+from operator import index
+from typing import Any
+
+import torch
+
+from stridecut.api.reading import open_scope, select
+from stridecut.api.spec import Spec, bind, free_symbols, ops_of
+from stridecut.arrays.adapters.box import Box, box_for
+from stridecut.arrays.checks import known_shape
+from stridecut.core.scope import Indeterminate
+from stridecut.core.selection import Axis, Selection
+from stridecut.errors import SliceError
+from stridecut.symbolic import INT32_MAX, INT64_MAX, Int, Symbol, Undecided
+from stridecut.symbolic.conditions import NONNEGATIVE, ZERO, AllOf, AnyOf, Compare
+from stridecut.symbolic.expr import FloorDiv, Max, Min, Product, Select, Sum
+
+_FOLDS: dict[type, Any] = {Product: prod, Min: min, Max: max, AllOf: all, AnyOf: any}
+
+
+class Traced:
+    """A spec some of whose symbols stand for a tracer's integers."""
+
+    def __init__(self) -> None:
+        self.spec: Spec = ...
+        self.values: dict[str, Any] = {}
+
+    def name(self, value: Any) -> Int:
+        """Return an expression for an integer. Symbols are never negative, so its sign is fixed."""
+        if type(value) is int:
+            return value
+        symbol = Symbol(f"_traced{len(self.values)}")
+        negative = bool(value < 0)
+        self.values[symbol.name] = -1 - value if negative else value
+        return ~symbol if negative else symbol
+
+    def name_attribute(self, value: Any) -> Int:
+        """As `name`, for an op: frameworks give the largest integers meanings of their own."""
+        return self.name(value) if -INT32_MAX < value < INT32_MAX else index(value)
+
+
+def replace_traced(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """Apply `replace` to the tracer's integers in an index or an attribute."""
+    if isinstance(value, slice):  # a step decides which ops are used, so it stays fixed
+        start, stop = replace_traced((value.start, value.stop), replace)
+        return slice(start, stop, replace_traced(value.step, index))
+    if isinstance(value, tuple | list):
+        items = [replace_traced(item, replace) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    return replace(value) if isinstance(value, torch.SymInt) else value
+
+
+def read_shape(shape: Iterable[Any]) -> tuple[Any, ...]:
+    if isinstance(shape, list | tuple) and any(isinstance(size, torch.SymInt) for size in shape):
+        return tuple(shape)
+    return known_shape(shape)
+
+
+def box_of(spec: Spec, shape: Sequence[Any]) -> Box:
+    if type(spec) is not Traced:
+        for size in shape:
+            if type(size) is not int:
+                break
+        else:
+            return box_for(spec, shape)
+    traced = Traced()
+    if type(spec) is Traced:
+        spec, traced.values = spec.spec, dict(spec.values)
+    else:
+        spec = replace_traced(spec, traced.name)
+    selection = _select(spec, shape, traced) if _is_symbolic(shape, traced) else None
+    if selection is not None:
+        return Box.of(selection)
+    # Fixing every size always works, and gives an invalid slice its usual message.
+    fixed = {name: index(value) for name, value in traced.values.items()}
+    return box_for(bind(spec, **fixed), [index(size) for size in shape])
+
+
+def _is_symbolic(shape: Sequence[Any], traced: Traced) -> bool:
+    return bool(traced.values) or any(type(size) is not int for size in shape)
+
+
+def _select(spec: Spec, shape: Sequence[Any], traced: Traced) -> Selection | None:
+    """Return the selection in the tracer's integers, or `None` if it is invalid or undecided."""
+    ops = ops_of(spec)
+    if not free_symbols(ops) <= traced.values.keys() or any(op.has_unknowns for op in ops):
+        return None
+    scope = open_scope(ops)
+    if scope.facts.limit < INT64_MAX and any(size > scope.facts.limit for size in shape):
+        return None
+    try:
+        firsts, axes = select(ops, scope.shape(tuple(map(traced.name, shape))), scope)
+    except Indeterminate, Undecided, SliceError:
+        return None
+
+    def value(node: Any) -> Any:
+        return _evaluate(node, traced.values)
+
+    if scope.placeholders or not all(value(need.condition) for need in scope.requirements):
+        return None
+    return Selection(
+        tuple(map(value, firsts)),
+        tuple([Axis(source, value(count), value(step)) for source, count, step in axes]),
+    )
+
+
+def _evaluate(node: Any, values: Mapping[str, Any]) -> Any:
+    kind = type(node)
+    if isinstance(node, int):
+        return node
+    if kind is Symbol:
+        return values[node.name]
+    if kind is Sum:
+        return sum(_evaluate(atom, values) * factor for atom, factor in node.terms) + node.constant
+    if kind is Compare:
+        value = _evaluate(node.value, values)
+        if node.relation == NONNEGATIVE:
+            return bool(value >= 0)
+        return bool(value == 0) == (node.relation == ZERO)
+    if kind is Select:
+        return _evaluate(node.args[1 if _evaluate(node.args[0], values) else 2], values)
+    if kind is FloorDiv:
+        return _evaluate(node.args[0], values) // _evaluate(node.args[1], values)
+    return _FOLDS[kind](_evaluate(part, values) for part in node.args)

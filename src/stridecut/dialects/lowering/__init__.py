@@ -1,0 +1,1 @@
+"""From an index to a framework's ops and code."""

@@ -1,0 +1,43 @@
+"""The `squeeze` and `unsqueeze` that finish what a framework's slice op cannot do."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.writing import AxisRange, Plan
+from stridecut.dialects.numpy import Squeeze, Unsqueeze
+
+
+def reshapes(
+    wishes: Sequence[AxisRange | EllipsisType | None], last: Plan, vanished: int = 0
+) -> list[Op]:
+    """Return the ops that remove and add the axes that the `last` slice did not.
+
+    That slice has also dropped its first `vanished` axes, whether or not they were wanted.
+    """
+    done = [cut.axis for cut in last.entries if type(cut) is AxisRange and cut.pick]
+    inserted = None in last.entries
+    removed: list[int] = []
+    added: list[int] = []
+    sliced = final = 0  # axes so far, after the slice and in the result
+    gap = None
+    for wish in wishes:
+        if wish is None:
+            if not inserted:
+                added.append(final)
+            sliced += inserted
+            final += 1
+        elif wish is ...:
+            gap = sliced, final
+        elif wish.axis not in done:
+            if 0 <= wish.axis < vanished:
+                added += [] if wish.pick else [final]
+            else:
+                removed += [sliced] if wish.pick else []
+                sliced += 1
+            final += not wish.pick
+    if gap is not None:  # axes past it are counted from the back
+        removed = [axis if axis < gap[0] else axis - sliced for axis in removed]
+        added = [axis if axis < gap[1] else axis - final for axis in added]
+    ops: list[Op] = [Squeeze.trusted(removed)] if removed else []
+    return ops + [Unsqueeze.trusted(added)] if added else ops

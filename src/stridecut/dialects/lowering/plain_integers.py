@@ -1,0 +1,113 @@
+"""The short way through the lowering, for integers that no framework can trip over."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from stridecut.core.index import WHOLE, Index, Range, expand
+from stridecut.core.scope import Shape
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.writing import AxisRange, Plan, Writer
+from stridecut.dialects.lowering.helpers import reshapes
+from stridecut.dialects.numpy import Flip
+
+SMALL = 2**29
+"""Below this size, no framework overflows on bounds that are inside the axis."""
+
+_new = tuple.__new__  # several times quicker than calling AxisRange
+
+
+def tightened(axis: int, size: int, taken: range) -> AxisRange:
+    """Return the cut for these positions: bounds inside the axis, and no needless step."""
+    count = len(taken)
+    if count == size and (count < 2 or taken.step > 0):
+        return _new(AxisRange, (axis, size, None, None, 1, False, True))
+    if count < 2:
+        first = taken.start if count else 0
+        return _new(AxisRange, (axis, size, first, first + count, 1, False, True))
+    last, step = taken[-1], taken.step
+    stop = last + 1 if step > 0 else last - 1 if last else None
+    return _new(AxisRange, (axis, size, taken.start, stop, step, False, step > 0))
+
+
+@lru_cache(maxsize=256)
+def _plainest(writers: tuple[Writer, ...], steps: bool, picks: bool, new_axes: bool) -> Writer:
+    def shortfall(writer: Writer) -> tuple[bool, int]:
+        helpers = (picks and writer.picks == "never") + (new_axes and writer.new_axes == "never")
+        return steps and writer.steps == "unit", helpers
+
+    return min(writers, key=shortfall)
+
+
+def lower_known(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> list[Op] | None:
+    """Return the ops, or `None` for a symbol, a bad index or anything near a target's limits."""
+    wishes: list[Any] = []
+    counts: list[int] = []
+    steps = picks = new_axes = False
+    for entry in expand(index, len(shape)):
+        if entry is None:
+            wishes.append(None)
+            new_axes = True
+            continue
+        axis = len(counts)
+        size = shape[axis]
+        if type(size) is not int or size >= SMALL:
+            return None
+        if entry is WHOLE:
+            wishes.append(_new(AxisRange, (axis, size, None, None, 1, False, True)))
+            counts.append(size)
+        elif type(entry) is Range:
+            start, stop, step = entry
+            if not (
+                type(step) is int
+                and step
+                and (start is None or type(start) is int)
+                and (stop is None or type(stop) is int)
+            ):
+                return None
+            taken = range(size)[start:stop:step]
+            wishes.append(tightened(axis, size, taken))
+            counts.append(len(taken))
+            steps = steps or (step != 1 and len(taken) > 1)
+        elif type(entry) is int and -size <= entry < size:
+            wishes.append(
+                _new(AxisRange, (axis, size, entry % size, entry % size + 1, 1, True, True))
+            )
+            counts.append(1)
+            picks = True
+        else:
+            return None
+    writer = _plainest(writers, steps, picks, new_axes) if len(writers) > 1 else writers[0]
+    if len(wishes) > writer.max_rank or (steps and writer.steps == "unit"):
+        return None
+    return _write(writer, wishes, counts) if writer.empty or 0 not in counts else None
+
+
+def _write(writer: Writer, wishes: Sequence[Any], counts: list[int]) -> list[Op]:
+    entries: list[AxisRange | None] = []
+    flipped: list[int] = []
+    slices = helped = False
+    for cut in wishes:
+        if cut is None:
+            if writer.new_axes == "never":
+                helped = True
+                continue
+            slices = slices or writer.new_axes == "always"
+        else:
+            axis, size, start, stop, step, pick, forward = cut
+            if pick and writer.picks == "never":
+                cut, helped = tightened(axis, size, range(start, stop)), True
+            elif not forward and writer.flips:
+                flipped.append(axis)
+                cut = tightened(axis, size, range(size - 1 - start, size, -step)[: counts[axis]])
+            slices = slices or cut.start is not None
+        entries.append(cut)
+    ops: list[Op] = [Flip.trusted(flipped)] if flipped else []
+    if not slices:
+        return ops + reshapes(wishes, Plan(()))
+    plan = Plan(entries)
+    ops += writer.write(plan)
+    vanished = 0
+    while writer.drops_leading_ones and vanished < len(counts) - 1 and counts[vanished] == 1:
+        vanished += 1
+    return ops + reshapes(wishes, plan, vanished) if helped or vanished else ops

@@ -1,0 +1,1 @@
+"""Readers for the model formats other than ONNX."""

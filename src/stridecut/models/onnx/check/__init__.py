@@ -1,0 +1,1 @@
+"""Finding the faults of an ONNX model, and showing them in runs."""

@@ -1,0 +1,62 @@
+"""Limits on the inputs that slices hide: a slice clamps quietly, and a later node fails."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from stridecut.errors import quoted
+from stridecut.models.conditions import compact, never, plainest
+from stridecut.models.onnx.check.slices import node_name
+from stridecut.models.onnx.check.thresholds import Threshold, thresholds_of
+from stridecut.models.onnx.shapes.results import Analysis, NodeRequirement
+from stridecut.models.report import Finding
+from stridecut.symbolic import Bool, Condition, Facts, Symbol, all_of, any_of, negate
+from stridecut.symbolic.conditions import AnyOf
+from stridecut.symbolic.rewriting import walk
+
+MAX_CONSIDERED = 200
+"""How many distinct requirements, and how many turns for each, are looked at."""
+
+
+def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
+    """Yield a note for each requirement that is about where a slice clamps or rounds."""
+    needs: dict[Bool, NodeRequirement] = {}
+    for need in analysis.requirements:
+        if need.body.guard is True and analysis.symbols.determine(need.condition):
+            needs.setdefault(need.condition, need)
+    facts, turns = analysis.assumed, thresholds_of(analysis) if needs else []
+    places = {id(node): place for place, node in enumerate(analysis.main.proto.node)}
+    for condition, node, body, reason, _ in islice(needs.values(), MAX_CONSIDERED):
+        failing = f"{node.op_type} {quoted(node_name(node, body), 120)}"
+        if not isinstance(condition, Condition):
+            yield Finding("warning", "run", (), f"{failing} fails at every size ({reason})")
+            continue
+        filled = [Symbol(name) >= 1 for name in condition.symbols]
+        if never(facts, negate(condition), *filled):
+            continue  # that an axis must not be empty surprises no one
+        place = places.get(id(node), len(places))
+        earlier = (turn for turn in turns if places.get(id(turn.site.node), -1) < place)
+        if cause := _cause(condition, earlier, facts):
+            limit = plainest(facts, _unless_empty(condition, facts.assume(all_of(filled))))
+            message = f"the model needs {limit}; otherwise this slice runs, but {failing} fails"
+            yield Finding("note", "limit", (cause,), message, None, compact(limit))
+            facts = facts.assume(limit)
+
+
+def _unless_empty(condition: Condition, filled: Facts) -> Bool:
+    """Leave out the alternatives that need an empty axis: `batch == 0 or n <= 512` is no help."""
+    if type(condition) is not AnyOf:
+        return condition
+    parts = [part for part in condition.args if not never(filled, part)]
+    return any_of(parts) if parts else condition
+
+
+def _cause(condition: Condition, turns: Iterable[Threshold], facts: Facts) -> str | None:
+    """Return the first slice whose clamp or rounding the condition mentions, or settles."""
+    parts, within = set(walk(condition)), facts.assume(condition)
+    near = (turn for turn in turns if not turn.atom.symbols.isdisjoint(condition.symbols))
+    for turn in islice(near, MAX_CONSIDERED):
+        if turn.atom in parts or any(
+            within.decide(side) is not None and facts.decide(side) is None for side in turn.sides
+        ):
+            return node_name(turn.site.node, turn.site.body)
+    return None

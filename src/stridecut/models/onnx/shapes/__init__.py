@@ -1,0 +1,1 @@
+"""The true shape of every tensor in an ONNX model."""

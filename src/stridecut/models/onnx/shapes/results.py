@@ -1,0 +1,129 @@
+"""What the analysis of a model finds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stridecut.core.scope import Requirement, Shape
+from stridecut.dialects.onnx import Slice
+from stridecut.errors import SliceError
+from stridecut.models.onnx.io import Model
+from stridecut.models.onnx.shapes.symbols import Symbols
+from stridecut.symbolic import Bool, Facts
+
+if TYPE_CHECKING:
+    from onnx import FunctionProto, GraphProto, NodeProto
+
+
+class Tensor(NamedTuple):
+    """What holds of a tensor whenever it is computed. A size from data is a fresh symbol."""
+
+    dtype: int = 0
+    """A `TensorProto` data type, or 0 if unknown."""
+    shape: Shape | None = None
+    """`None` for unknown rank."""
+    values: tuple[Any, ...] | None = None
+    """The row-major elements of a small tensor, each `None` if unknown.
+
+    They are integers or expressions, conditions for booleans, and floats or `Ratio`s.
+    """
+    items: tuple[Tensor, ...] | None = None
+    """For a sequence of known length, its tensors."""
+
+    def map(self, change: Callable[[Any], Any]) -> Tensor:
+        """Return the tensor with `change` applied to each size and element."""
+        return Tensor(
+            self.dtype,
+            self.shape and tuple(map(change, self.shape)),
+            self.values and tuple(map(change, self.values)),
+            self.items and tuple([item.map(change) for item in self.items]),
+        )
+
+
+OPAQUE = Tensor()
+
+
+@dataclass(eq=False)
+class Body:
+    """A graph, or one call of a local function. Calls that look alike share a body."""
+
+    proto: GraphProto | FunctionProto
+    path: str
+    """Where it is, for messages: empty for the main graph, else as in `if_1/then_branch`."""
+    parent: Body | None
+    """The body whose tensors it can see. A function has none."""
+    opset: int
+    guard: Bool | None
+    """At which input sizes it runs: `True` for all, `None` if that depends on data."""
+    facts: Facts
+    """What holds whenever it runs."""
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+
+    def tensor(self, name: str) -> Tensor:
+        """Return a tensor of this body or of one around it."""
+        body: Body | None = self
+        while body is not None:
+            if name in body.tensors:
+                return body.tensors[name]
+            body = body.parent
+        return OPAQUE
+
+
+class OnnxSlice(NamedTuple):
+    """A Slice node, in one body."""
+
+    node: NodeProto
+    body: Body
+    op: Slice
+    shape_in: Shape | None
+    shape_out: Shape | None
+    error: SliceError | None
+    """Set if the slice is invalid or undefined at every size."""
+    requirements: tuple[Requirement, ...]
+    """What keeps it valid and defined. These are never taken as facts."""
+
+    @property
+    def always_runs(self) -> bool:
+        return self.body.guard is True
+
+
+class NodeRequirement(NamedTuple):
+    """A condition on sizes without which a node fails. It is `False` if the node always does."""
+
+    condition: Bool
+    node: NodeProto
+    body: Body
+    reason: str
+    enforced: bool = True
+    """Whether runtimes insist on it. What only the specification demands is never a fact."""
+
+
+@dataclass
+class Analysis:
+    model: Model
+    symbols: Symbols
+    assumed: Facts
+    """The caller's assumptions alone."""
+    bodies: list[Body]
+    """The main graph first."""
+    slices: list[OnnxSlice]
+    requirements: list[NodeRequirement]
+    """What follows from the model running. Each binds only where its body runs."""
+    premises: list[NodeRequirement]
+    """Limits of the number types that sizes pass through; the results hold within them."""
+    declined: list[NodeRequirement]
+    """Such limits that a real run could pass. Nothing is presumed at ops of their types."""
+
+    @cached_property
+    def doubted_ops(self) -> set[str]:
+        return {need.node.op_type for need in self.declined}
+
+    @property
+    def main(self) -> Body:
+        return self.bodies[0]
+
+    @property
+    def facts(self) -> Facts:
+        """The assumptions, and what holds on every run of the model."""
+        return self.main.facts

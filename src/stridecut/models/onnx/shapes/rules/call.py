@@ -1,0 +1,176 @@
+"""What a rule sees of a node, and the table of rules."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, NodeProto
+
+from stridecut.core.index import MAX_RANK
+from stridecut.core.scope import Shape
+from stridecut.models.onnx.shapes.constants import INTEGER_RANGES, MAX_VALUES
+from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Body, NodeRequirement, Tensor
+from stridecut.models.onnx.shapes.size_facts import SizeFacts, is_cheap
+from stridecut.symbolic import Bool, Int, Symbol, eq
+
+
+class Unreadable(Exception):
+    """A rule lacks something that it needs, such as a rank or a constant axis."""
+
+
+@dataclass(slots=True)
+class Call:
+    """A node with its inputs. An absent optional input is `None`."""
+
+    node: NodeProto
+    inputs: list[Tensor | None]
+    attributes: dict[str, AttributeProto]
+    body: Body
+    known: SizeFacts
+    analysis: Analysis
+
+    # The node.
+
+    def has(self, position: int) -> bool:
+        return position < len(self.inputs) and self.inputs[position] is not None
+
+    def __getitem__(self, position: int) -> Tensor:
+        return (self.inputs[position] if position < len(self.inputs) else None) or OPAQUE
+
+    @property
+    def operands(self) -> list[Tensor]:
+        return [tensor or OPAQUE for tensor in self.inputs]
+
+    def shape(self, position: int = 0) -> Shape:
+        shape = self[position].shape
+        if shape is None:
+            raise Unreadable
+        return shape
+
+    def number(self, name: str, default: int = 0) -> int:
+        return self.attributes[name].i if name in self.attributes else default
+
+    def numbers(self, name: str, default: Iterable[int] = ()) -> list[int]:
+        return list(self.attributes[name].ints if name in self.attributes else default)
+
+    def text(self, name: str, default: str = "") -> str:
+        return self.attributes[name].s.decode() if name in self.attributes else default
+
+    def integers(self, position: int, attribute: str = "") -> list[Int | None]:
+        """Return a list input, which old opsets hold in an attribute. `None` is unknown."""
+        if attribute in self.attributes:
+            return list(self.attributes[attribute].ints)
+        tensor = self[position]
+        if tensor.values is not None and tensor.dtype in INTEGER_RANGES:
+            return list(tensor.values)
+        length = prod(self.shape(position))
+        if not isinstance(length, int) or length > 2 * MAX_RANK:
+            raise Unreadable
+        return [None] * length
+
+    def axes(self, position: int, rank: int) -> list[int] | None:
+        """Return the `axes` input or attribute counted from the front, or `None` if absent."""
+        if not self.has(position) and "axes" not in self.attributes:
+            return None
+        return [wrapped(axis, rank) for axis in self.integers(position, "axes")]
+
+    def axis(self, rank: int, default: int = 0) -> int:
+        return wrapped(self.number("axis", default), rank)
+
+    # What follows from its running.
+
+    def fresh(self) -> Symbol:
+        return self.known.fresh.make()
+
+    def require(self, condition: Bool, reason: str, *values: object, enforced: bool = True) -> None:
+        """State what the node fails without. It becomes a fact if runtimes enforce it."""
+        if condition is True:
+            return
+        for part in self.known.news(condition, enforced):
+            self.analysis.requirements.append(self._need(part, reason.format(*values), enforced))
+            if enforced and is_cheap(part):
+                self.known.learn(part)
+
+    def agree(self, sizes: Sequence[Int], what: str) -> Int:
+        """Require sizes to be equal, and return the plainest."""
+        best = self.known.plainest(sizes)
+        for size in sizes:
+            if size != best and not self.known.solve(size, best):
+                self.require(eq(size, best), "{} must agree, and are {} and {}", what, best, size)
+                self.known.prefer(best, size)
+        return best
+
+    def sized(self, size: Int | None, what: str, least: int = 0) -> Int:
+        """Return a computed size, which must be at least `least`, or a fresh one if unknown."""
+        if size is None:
+            return self.fresh()
+        if least or not self.known.nonnegative(size):
+            self.require(size >= least, "{} is {}, and must be at least {}", what, size, least)
+        return size
+
+    def presume(self, condition: Bool, reason: str) -> bool:
+        """State a limit of a number type, and return whether the rule may count on it."""
+        if self.node.op_type in self.analysis.doubted_ops:
+            return self.known.facts.proves(condition)
+        parts = self.known.news(condition, as_fact=False)
+        self.analysis.premises += [self._need(part, reason) for part in parts]
+        return False not in parts
+
+    def _need(self, condition: Bool, reason: str, enforced: bool = True) -> NodeRequirement:
+        return NodeRequirement(
+            condition, self.node, self.body, f"{self.node.op_type}: {reason}", enforced
+        )
+
+
+def wrapped(axis: object, rank: int) -> int:
+    if not isinstance(axis, int) or not -rank <= axis < rank:
+        raise Unreadable
+    return axis % rank
+
+
+def is_small(shape: Shape) -> bool:
+    """Whether the elements of a tensor of this shape are worth following."""
+    return (
+        len(shape) <= 8
+        and all([type(size) is int and 0 <= size <= MAX_VALUES for size in shape])
+        and prod(shape) <= MAX_VALUES
+    )
+
+
+def elements(tensor: Tensor) -> Any:
+    """Return the elements of a small tensor, known or not, as a NumPy array of objects."""
+    shape: Any = tensor.shape
+    array: Any = np.empty(prod(shape), np.object_)
+    if tensor.values is not None:
+        array[:] = tensor.values
+    return array.reshape(shape)
+
+
+def moved(shape: Iterable[Int], move: Callable[..., Any], *sources: Tensor) -> Tensor:
+    """Return a tensor whose elements, if they are followed, are `move(*arrays)`."""
+    shape = tuple(shape)
+    if (
+        any([source.values is not None for source in sources])
+        and all([source.shape is not None and is_small(source.shape) for source in sources])
+        and is_small(shape)
+    ):
+        array = np.asarray(move(*map(elements, sources)), object)
+        if array.shape == shape:
+            return Tensor(sources[0].dtype, shape, tuple(array.ravel().tolist()))
+    return Tensor(sources[0].dtype, shape)
+
+
+type Rule = Callable[[Call], Tensor | list[Tensor]]
+
+RULES: dict[tuple[str, str], Rule] = {}
+"""By domain and op type. A rule returns the node's first outputs; the rest are unknown."""
+
+
+def rule(names: str, domain: str = "") -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update({(domain, name): function for name in names.split()})
+        return function
+
+    return register

@@ -1,0 +1,164 @@
+"""Ops that work element by element: broadcasting, and the values of small tensors."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from stridecut.core.scope import Shape
+from stridecut.models.onnx.shapes.constants import BOOL, FLOATS, INTEGER_RANGES
+from stridecut.models.onnx.shapes.results import Tensor
+from stridecut.models.onnx.shapes.rules import floats
+from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, rule
+from stridecut.models.onnx.shapes.rules.integers import (
+    BOOLEAN_OPS,
+    INTEGER_OPS,
+    decided,
+    fitted,
+    select,
+)
+from stridecut.symbolic import Int, choose, eq, greatest, ne
+
+_COMPARISONS = "Equal Less LessOrEqual Greater GreaterOrEqual"
+
+
+def _broadcast_pair(call: Call, a: Int, b: Int) -> Int:
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    known, what = call.known, "sizes that broadcast"
+    a_stays, b_stays = (known.facts.proves(ne(x, 1) | eq(y, 1)) for x, y in ((a, b), (b, a)))
+    if a_stays and b_stays:
+        return call.agree((a, b), what)
+    call.require(eq(a, b) | eq(a, 1) | eq(b, 1), "{} and {} must be equal, or one be 1", a, b)
+    if a_stays or b_stays:
+        return a if a_stays else b
+    if known.is_empty(a, b) is False:
+        return greatest(known.facts, a, b)
+    if known.plainest((a, b)) is not a:
+        a, b = b, a
+    return choose(known.facts, eq(a, 1), b, a)
+
+
+def broadcast(call: Call, shapes: Sequence[Shape]) -> Shape:
+    """Return the shape that these broadcast to. Any size may turn out to be 1, or 0."""
+    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple([reduce(partial(_broadcast_pair, call), column) for column in columns])[::-1]
+
+
+def _each(shape: Shape, dtype: int, function: Callable[..., Any], *operands: Tensor) -> Tensor:
+    apply = np.frompyfunc(function, len(operands), 1)
+    values = moved(shape, apply, *operands).values
+    return Tensor(dtype, shape, values if any([v is not None for v in values or ()]) else None)
+
+
+def _element(call: Call, dtype: int, *values: Any) -> Any:
+    op = call.node.op_type
+    if any([value is None for value in values]):
+        return None
+    if dtype in FLOATS:
+        return floats.compute(call.known.facts, op, dtype, *values)
+    if dtype == BOOL:
+        return BOOLEAN_OPS[op](call, *values)
+    result = INTEGER_OPS[op](call, *values)
+    return result if op in _COMPARISONS.split() else fitted(call, result, dtype)
+
+
+@rule(_COMPARISONS)
+@rule("Add Sub Mul Div Mod Pow Min Max Sum Mean And Or Xor BitwiseAnd BitwiseOr BitwiseXor")
+@rule("BitShift Neg Abs Relu Sign Not Floor Ceil")
+def _arithmetic(call: Call) -> Tensor:
+    op, operands = call.node.op_type, call.operands
+    given = call[0].dtype or (0 if op == "Pow" else call[1].dtype)
+    dtype = BOOL if op in _COMPARISONS.split() else given
+    if call.number("broadcast"):  # before opset 7, the second operand follows the first
+        return Tensor(dtype, call[0].shape)
+    shape = broadcast(call, [call.shape(position) for position in range(len(operands))])
+    followed: Any = (
+        floats.FLOAT_OPS if given in FLOATS else BOOLEAN_OPS if given == BOOL else INTEGER_OPS
+    )
+    if op in followed and all([t.values is not None and t.dtype == given for t in operands]):
+        return _each(shape, dtype, partial(_element, call, given), *operands)
+    return Tensor(dtype, shape)
+
+
+@rule("Where")
+def _where(call: Call) -> Tensor:
+    dtype = call[1].dtype or call[2].dtype
+    shape = broadcast(call, [call.shape(position) for position in range(3)])
+    if call[0].dtype != BOOL or call[1].dtype != call[2].dtype:
+        return Tensor(dtype, shape)
+    return _each(shape, dtype, partial(select, call, dtype=dtype), *call.operands)
+
+
+@rule("Clip")
+def _clip(call: Call) -> Tensor:
+    data = call[0]
+    if data.values is None or data.dtype not in INTEGER_RANGES or call.attributes:
+        return Tensor(data.dtype, data.shape)
+    limits = [(op, call.integers(i)[0]) for i, op in ((1, "Max"), (2, "Min")) if call.has(i)]
+
+    def clip(value: Int | None) -> Int | None:
+        for op, limit in limits:
+            value = None if value is None or limit is None else INTEGER_OPS[op](call, value, limit)
+        return value
+
+    return data._replace(values=tuple(map(clip, data.values)))
+
+
+def _converted(call: Call, source: int, target: int, value: Any) -> Any:
+    facts = call.known.facts
+    if value is None or source == target:
+        return value
+    if source in FLOATS:
+        whole = floats.to_integer(facts, value) if target in INTEGER_RANGES else None
+        if whole is None:
+            return None
+        low, high = INTEGER_RANGES[target]  # outside these, the result depends on the processor
+        return whole if facts.proves((whole >= low) & (whole <= high)) else None
+    if source == BOOL:
+        value = choose(facts, value, 1, 0)
+    if target in INTEGER_RANGES:
+        return fitted(call, value, target)
+    if target in FLOATS:
+        if isinstance(value, int):
+            return float(np.array(value).astype(FLOATS[target]))
+        return floats.ratio(value, 1, target)
+    return decided(call, ne(value, 0)) if target == BOOL else None
+
+
+@rule("Cast CastLike")
+def _cast(call: Call) -> Tensor:
+    data, dtype = call[0], call.number("to", call[1].dtype)
+    if data.values is None:
+        return Tensor(dtype, data.shape)
+    values = tuple([_converted(call, data.dtype, dtype, value) for value in data.values])
+    followed = dtype in INTEGER_RANGES or dtype in FLOATS or dtype == BOOL
+    return Tensor(dtype, data.shape, values if followed else None)
+
+
+@rule("Identity")
+def _identity(call: Call) -> Tensor:
+    return call[0]
+
+
+@rule("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Tanh Erf Exp Log Sqrt Reciprocal")
+@rule("Round Sigmoid HardSigmoid HardSwish Swish Softplus Softsign Elu Selu Celu Gelu Mish")
+@rule("LeakyRelu ThresholdedRelu Shrink Softmax LogSoftmax Hardmax CumSum Trilu BitwiseNot LRN")
+@rule("LayerNormalization SimplifiedLayerNormalization InstanceNormalization BatchNormalization")
+@rule("GroupNormalization LpNormalization MeanVarianceNormalization ScatterND ScatterElements")
+@rule("Gelu FastGelu QuickGelu BiasSoftmax RotaryEmbedding SkipLayerNormalization", "com.microsoft")
+@rule("SkipSimplifiedLayerNormalization", "com.microsoft")
+def _same_shape(call: Call) -> Tensor:
+    return Tensor(call[0].dtype, call[0].shape)
+
+
+@rule("PRelu")
+def _leaky(call: Call) -> Tensor:
+    if call.body.opset < 7:
+        raise Unreadable
+    # The specification broadcasts the slope alone, but onnxruntime broadcasts both.
+    return Tensor(call[0].dtype, broadcast(call, [call.shape(0), call.shape(1)]))

@@ -1,0 +1,115 @@
+"""ONNX's own inference for one node, with our sizes passed through it as names."""
+
+from functools import lru_cache, partial
+from itertools import repeat
+
+import onnx
+from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper
+
+from stridecut.models.onnx.shapes.results import Tensor
+from stridecut.models.onnx.shapes.rules.call import Call
+from stridecut.symbolic import Int
+
+type Sizes = tuple[int | str | None, ...] | None
+type Described = tuple[int, Sizes, tuple[float, ...] | None]
+
+_MAX_CACHED_ATTRIBUTES = 4_096  # bytes
+_PROBE = 5_040  # a size that most divisors go into
+
+
+def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tensor]:
+    """Return the outputs as ONNX infers them: nothing for an op that it does not know."""
+    names: dict[Int, str] = {}
+
+    def name_of(size: Int) -> int | str:
+        return size if isinstance(size, int) else names.setdefault(size, f"d{len(names)}")
+
+    def describe(tensor: Tensor) -> Described:
+        sizes = None if tensor.shape is None else tuple(map(name_of, tensor.shape))
+        constant = all([isinstance(value, int | float) for value in tensor.values or ()])
+        return tensor.dtype, sizes, tensor.values if constant else None
+
+    inputs = tuple([tensor and describe(tensor) for tensor in call.inputs])
+    attributes = tuple([(name, a.SerializeToString()) for name, a in call.attributes.items()])
+    small = sum([len(content) for _, content in attributes]) <= _MAX_CACHED_ATTRIBUTES
+    ask = partial(
+        _infer if small else _infer.__wrapped__,
+        call.node.op_type, domain, version, attributes, len(call.node.output),
+    )  # fmt: skip
+    outputs = ask(inputs)
+    if names and trust_sizes:
+        outputs = list(
+            map(_confirmed, outputs, ask(tuple(map(_probed, inputs))) or repeat(None), strict=False)
+        )
+    sizes = {name: size for size, name in names.items()}
+
+    def read(size: int | str | None) -> Int:
+        if trust_sizes and size is not None and (isinstance(size, int) or size in sizes):
+            return size if isinstance(size, int) else sizes[size]
+        return call.fresh()
+
+    return [Tensor(dtype, shape and tuple(map(read, shape))) for dtype, shape in outputs]  # type: ignore[arg-type]
+
+
+def _probed(described: Described | None) -> Described | None:
+    if described is None or described[1] is None:
+        return described
+    dtype, sizes, values = described
+    return dtype, tuple([_PROBE if isinstance(size, str) else size for size in sizes or ()]), values
+
+
+def _confirmed(named: tuple[int, Sizes], probed: tuple[int, Sizes] | None) -> tuple[int, Sizes]:
+    """Keep the sizes that a trial with numbers bears out: some ops' inference reads a name as 0."""
+    dtype, sizes = named
+    if sizes is None:
+        return named
+    if probed is None or probed[1] is None:
+        return dtype, tuple([size if isinstance(size, str) else None for size in sizes])
+    if len(probed[1]) != len(sizes):
+        return dtype, None
+    pairs = zip(sizes, probed[1], strict=True)
+    return dtype, tuple(
+        [a if (_PROBE if isinstance(a, str) else a) == b else None for a, b in pairs]
+    )
+
+
+@lru_cache(maxsize=4_096)
+def _infer(
+    op: str,
+    domain: str,
+    version: int,
+    attributes: tuple[tuple[str, bytes], ...],
+    count: int,
+    inputs: tuple[Described | None, ...],
+) -> list[tuple[int, Sizes]]:
+    given = {f"in{position}": described for position, described in enumerate(inputs) if described}
+    if not all([dtype for dtype, _, _ in given.values()]):
+        return []
+    try:
+        node = NodeProto(op_type=op, domain=domain, output=[f"out{i}" for i in range(count)])
+        node.input.extend([f"in{i}" if described else "" for i, described in enumerate(inputs)])
+        for name, content in attributes:
+            node.attribute.append(AttributeProto.FromString(content))
+            node.attribute[-1].name = name  # a function's caller may know it by another
+        types = {name: helper.make_tensor_type_proto(d, n) for name, (d, n, _) in given.items()}
+        data: dict[str, TensorProto] = {
+            name: helper.make_tensor(name, dtype, sizes, values)  # type: ignore[arg-type]
+            for name, (dtype, sizes, values) in given.items()
+            if values is not None
+        }
+        schema = onnx.defs.get_schema(op, version, domain)
+        opsets = [helper.make_opsetid(domain, version)]
+        found = onnx.shape_inference.infer_node_outputs(schema, node, types, data, None, opsets)
+    except Exception:  # its C++ errors arrive as many unrelated types
+        return []
+    return [_read_type(found.get(name, TypeProto())) for name in node.output]
+
+
+def _read_type(kind: TypeProto) -> tuple[int, Sizes]:
+    tensor = kind.tensor_type
+    if not tensor.HasField("shape"):
+        return tensor.elem_type, None
+    sizes = [
+        dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in tensor.shape.dim
+    ]
+    return tensor.elem_type, tuple(sizes)

@@ -1,0 +1,149 @@
+"""ONNX's arithmetic on single integers and booleans, which may be symbolic."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import and_, or_
+from typing import Any
+
+from stridecut.models.onnx.shapes.constants import INT32, INT64, INTEGER_RANGES
+from stridecut.models.onnx.shapes.rules.call import Call
+from stridecut.symbolic import (
+    Bool,
+    Facts,
+    Int,
+    branch,
+    choose,
+    eq,
+    exact_quotient,
+    greatest,
+    least,
+    ne,
+    negate,
+    quotient,
+)
+
+# Sizes have no bound but their type's, so no sum of them can be proved to fit. A value that
+# fits at these sizes is presumed to; one that overflows sooner is not followed.
+_ORDINARY: dict[int, Facts] = {INT32: Facts(2**24), INT64: Facts(2**10)}
+
+
+def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
+    """Return what an integer type holds after `value` is stored in it."""
+    if value is None:
+        return None
+    low, high = INTEGER_RANGES[dtype]
+    smallest, largest = call.known.facts.bounds(value)
+    if low <= smallest and largest <= high:
+        return value
+    if isinstance(value, int) or dtype not in _ORDINARY:
+        wrapped: Int = (value - low) % (high - low + 1) + low
+        return wrapped
+    smallest, largest = _ORDINARY[dtype].bounds(value)
+    if smallest < low or largest > high:
+        return None
+    fits = (value >= low) & (value <= high)
+    return value if dtype == INT64 or call.presume(fits, f"{value} passes through int32") else None
+
+
+def decided(call: Call, condition: Bool) -> Bool:
+    known = call.known.facts.decide(condition)
+    return condition if known is None else known
+
+
+def _equal(call: Call, a: Int, b: Int) -> Bool:
+    for size, marker in ((a, b), (b, a)):
+        if isinstance(marker, int) and marker < 0 and call.known.nonnegative(size):
+            return False
+    return decided(call, eq(a, b))
+
+
+def _multiply(call: Call, a: Int, b: Int) -> Int:
+    known = call.known
+    return known.product((a, b)) if known.nonnegative(a) and known.nonnegative(b) else a * b
+
+
+def _divisible(call: Call, divisor: Int) -> bool:
+    is_size = call.known.nonnegative(divisor)
+    nonzero = negate(call.known.is_empty(divisor)) if is_size else ne(divisor, 0)
+    call.require(nonzero, "the divisor {} must not be 0", divisor)
+    return divisor != 0
+
+
+def divide(call: Call, a: Int, b: Int) -> Int | None:
+    """Divide, rounding towards zero."""
+    if not _divisible(call, b):
+        return None
+    if (whole := exact_quotient(a, b)) is not None:
+        return whole
+    if call.known.nonnegative(a) and call.known.nonnegative(b):
+        return quotient(call.known.facts, a, b)
+
+    def by_positive(facts: Facts, a: Int, b: Int) -> Int:
+        return branch(facts, a >= 0, lambda f: quotient(f, a, b), lambda f: -quotient(f, -a, b))
+
+    return branch(
+        call.known.facts, b >= 0, lambda f: by_positive(f, a, b), lambda f: by_positive(f, -a, -b)
+    )
+
+
+def _remainder(call: Call, a: Int, b: Int) -> Int | None:
+    if not call.number("fmod"):
+        return a - b * quotient(call.known.facts, a, b) if _divisible(call, b) else None
+    if isinstance(a, int) and abs(a) > 2**53:
+        return None  # onnxruntime may take it through a double
+    whole = divide(call, a, b)
+    return None if whole is None else a - b * whole
+
+
+def _power(call: Call, base: Int, exponent: Int) -> Int | None:
+    if not isinstance(exponent, int) or not 0 <= exponent <= 3:
+        return None  # onnxruntime multiplies for 2 and 3, and takes the rest through a double
+    if exponent == 1 and isinstance(base, int) and abs(base) > 2**53:
+        return None
+    factors: list[Int] = [1, *[base] * exponent]
+    return reduce(partial(_multiply, call), factors)
+
+
+INTEGER_OPS: dict[str, Callable[..., Any]] = {
+    "Add": lambda call, a, b: a + b,
+    "Sub": lambda call, a, b: a - b,
+    "Mul": _multiply,
+    "Div": divide,
+    "Mod": _remainder,
+    "Pow": _power,
+    "Neg": lambda call, a: -a,
+    "Abs": lambda call, a: greatest(call.known.facts, a, -a),
+    "Relu": lambda call, a: greatest(call.known.facts, a, 0),
+    "Sign": lambda call, a: greatest(call.known.facts, least(call.known.facts, a, 1), -1),
+    "Min": lambda call, *values: least(call.known.facts, *values),
+    "Max": lambda call, *values: greatest(call.known.facts, *values),
+    "Equal": _equal,
+    "Less": lambda call, a, b: decided(call, a < b),
+    "LessOrEqual": lambda call, a, b: decided(call, a <= b),
+    "Greater": lambda call, a, b: decided(call, a > b),
+    "GreaterOrEqual": lambda call, a, b: decided(call, a >= b),
+}
+
+
+def _differ(a: Bool, b: Bool) -> Bool:
+    return (a & negate(b)) | (negate(a) & b)
+
+
+BOOLEAN_OPS: dict[str, Callable[..., Any]] = {
+    "Not": lambda call, a: negate(a),
+    "And": lambda call, a, b: decided(call, and_(a, b)),
+    "Or": lambda call, a, b: decided(call, or_(a, b)),
+    "Xor": lambda call, a, b: decided(call, _differ(a, b)),
+    "Equal": lambda call, a, b: decided(call, negate(_differ(a, b))),
+}
+
+
+def select(call: Call, condition: Bool | None, then: Any, otherwise: Any, dtype: int) -> Any:
+    """Return one element of a Where, or `None` if it cannot be told."""
+    if isinstance(condition, bool):
+        return then if condition else otherwise
+    if then == otherwise:
+        return then
+    if condition is None or then is None or otherwise is None or dtype not in INTEGER_RANGES:
+        return None
+    return choose(call.known.facts, condition, then, otherwise)

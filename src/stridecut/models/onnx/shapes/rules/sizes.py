@@ -1,0 +1,116 @@
+"""Ops that turn sizes into values, or values into sizes."""
+
+from math import ceil, prod
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from stridecut.models.onnx.shapes.constants import FLOATS, INT64, INTEGER_RANGES, stored
+from stridecut.models.onnx.shapes.results import Tensor
+from stridecut.models.onnx.shapes.rules import floats
+from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, is_small, rule
+from stridecut.symbolic import Facts, Int, branch, greatest, ne, quotient
+
+
+@rule("Shape")
+def _shape(call: Call) -> Tensor:
+    shape = call.shape()
+    sizes = shape[call.number("start") : call.number("end", len(shape))]
+    for size in sizes:
+        call.known.note_size(size)
+    return Tensor(INT64, (len(sizes),), sizes)
+
+
+@rule("Size")
+def _size(call: Call) -> Tensor:
+    return Tensor(INT64, (), (call.known.product(call.shape()),))
+
+
+@rule("ConstantOfShape")
+def _constant_of_shape(call: Call) -> Tensor:
+    fill = Tensor(TensorProto.FLOAT)
+    if "value" in call.attributes:
+        fill = stored(call.analysis.model, call.attributes["value"].t)
+    shape = tuple([call.sized(size, "a size") for size in call.integers(0)])
+    if fill.values and fill.dtype not in FLOATS and is_small(shape):
+        return Tensor(fill.dtype, shape, fill.values[:1] * prod(shape))  # type: ignore[operator]
+    return Tensor(fill.dtype, shape)
+
+
+def _steps(call: Call, span: Int, step: Int) -> Int:
+    def count(facts: Facts, span: Int, step: Int) -> Int:
+        return greatest(facts, quotient(facts, span + step - 1, step), 0)
+
+    call.require(ne(step, 0), "the step {} must not be 0", step)
+    if step == 1 and call.known.nonnegative(span):
+        return span
+    return branch(
+        call.known.facts,
+        step >= 0,
+        lambda f: count(f, span, step),
+        lambda f: count(f, -span, -step),
+    )
+
+
+def _float_steps(call: Call, dtype: int, start: Any, limit: Any, step: Any) -> Int:
+    span = floats.compute(call.known.facts, "Sub", dtype, limit, start)
+    if isinstance(span, float) and isinstance(step, float):
+        counts = {max(ceil(difference / step), 0) for difference in (span, limit - start)}
+        return counts.pop() if len(counts) == 1 else call.fresh()  # runtimes round differently
+    whole, stride = floats.as_exact(span), floats.as_exact(step)
+    if whole is None or stride is None:
+        return call.fresh()
+    if not call.presume(whole.valid & stride.valid, "its bounds are floats"):
+        return call.fresh()
+    return _steps(call, whole.numerator * stride.denominator, stride.numerator * whole.denominator)
+
+
+@rule("Range")
+def _range(call: Call) -> Tensor:
+    dtype = call[0].dtype
+    bounds = [t.values[0] if t.values and t.dtype == dtype else None for t in call.operands]
+    start, limit, step = bounds
+    if any([bound is None for bound in bounds]):
+        return Tensor(dtype, (call.fresh(),))
+    if dtype in FLOATS:
+        return Tensor(dtype, (_float_steps(call, dtype, *bounds),))
+    if dtype not in INTEGER_RANGES:
+        raise Unreadable
+    count = _steps(call, limit - start, step)  # type: ignore[operator,arg-type]
+    if not isinstance(count, int) or not is_small((count,)):
+        return Tensor(dtype, (count,))
+    return Tensor(dtype, (count,), tuple([start + step * i for i in range(count)]))  # type: ignore[operator]
+
+
+def _scaled(call: Call, size: Int, scale: Any) -> Int:
+    if isinstance(size, int) and isinstance(scale, float):
+        return int(np.float32(size) * np.float32(scale))
+    exact = floats.as_exact(scale)
+    if exact is None:
+        return call.fresh()
+    scaled = floats.ratio(size * exact.numerator, exact.denominator, TensorProto.FLOAT, exact.valid)
+    if not call.presume(scaled.valid, "it scales sizes in float32"):
+        return call.fresh()
+    return quotient(call.known.facts, scaled.numerator, scaled.denominator)
+
+
+@rule("Resize Upsample")
+def _resize(call: Call) -> Tensor:
+    shape = list(call.shape())
+    axes = call.axes(len(call.inputs), len(shape)) or range(len(shape))
+    scales: Any = call[2 if len(call.inputs) > 2 else 1].values
+    if "scales" in call.attributes:
+        scales = list(call.attributes["scales"].floats)
+    sizes: list[Int]
+    if call.has(3) and call[3].shape != (0,):
+        sizes = [call.sized(size, "a size") for size in call.integers(3)]
+        if call.text("keep_aspect_ratio_policy", "stretch") != "stretch":
+            sizes = [call.fresh() for _ in axes]
+    elif scales and call.text("coordinate_transformation_mode") != "tf_crop_and_resize":
+        sizes = [_scaled(call, shape[axis], s) for axis, s in zip(axes, scales, strict=True)]
+    else:
+        raise Unreadable
+    for axis, size in zip(axes, sizes, strict=True):
+        shape[axis] = size
+    return Tensor(call[0].dtype, tuple(shape))

@@ -1,0 +1,312 @@
+"""One pass over a model, node by node, through its subgraphs and function calls."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, FunctionProto, NodeProto
+
+from stridecut.core.index import MAX_RANK
+from stridecut.errors import LimitError
+from stridecut.models.onnx.shapes import constants
+from stridecut.models.onnx.shapes.control import CONTROL_FLOW
+from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Body, NodeRequirement, Tensor
+from stridecut.models.onnx.shapes.rules import RULES, Call, Unreadable, fallback
+from stridecut.models.onnx.shapes.size_facts import FreshSymbols, SizeFacts, has_cases
+from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
+
+MAX_DEPTH = 64
+"""The most subgraphs and function calls inside one another."""
+MAX_REPEATS = 1_000_000
+"""The most nodes analysed in subgraphs and functions, counting each call and loop round."""
+MAX_SIZE_WEIGHT = 1_000
+"""A size whose expression outgrows this many nodes becomes a fresh symbol."""
+_MAX_VALUE_WEIGHT = 300
+
+# What a rule may raise on a node that breaks its op's contract, or on a vast expression.
+_MALFORMED = (Unreadable, LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
+
+
+class _Frame(NamedTuple):
+    """What a function call gives to its body and to the graphs in it."""
+
+    opsets: dict[str, int]
+    arguments: dict[str, AttributeProto] | None = None
+    absent: frozenset[str] = frozenset()
+
+
+class _Restart(Exception):
+    """A size's range has narrowed, and earlier nodes would have used that."""
+
+
+def _opsets(imports: Iterable[Any]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _is_range(need: NodeRequirement) -> bool:
+    condition = need.condition
+    return (
+        isinstance(condition, Condition) and condition.weight <= 5 and len(condition.symbols) == 1
+    )
+
+
+class Walk:
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis = analysis
+        proto = analysis.model.proto
+        self.functions = {(_domain(f.domain), f.name, f.overload): f for f in proto.functions}
+        self.fresh = FreshSymbols(analysis.symbols)
+        self.frames = [_Frame(_opsets(proto.opset_import))]
+        self.repeats = 0
+        self.ranges: list[NodeRequirement] = []
+        self.may_restart = False
+        self.has_cases = False  # whether some size came out as a choice between cases
+
+    def run(
+        self, ranges: Sequence[NodeRequirement], may_restart: bool
+    ) -> list[NodeRequirement] | None:
+        """Fill the analysis, given ranges of symbols that an earlier pass found.
+
+        Returns narrower ranges if it stopped to start again with them.
+        """
+        analysis, graph = self.analysis, self.analysis.model.proto.graph
+        self.may_restart = may_restart
+        self.root = known = SizeFacts(analysis.assumed, self.fresh)
+        main = self._open(Body(graph, "", None, self._opset, True, known.facts), known)
+        self.ranges = [need._replace(body=main) for need in ranges]
+        analysis.requirements += self.ranges
+        for need in ranges:
+            known.learn(need.condition)
+        for value in graph.input:
+            if value.name in analysis.symbols.shapes:
+                shape = analysis.symbols.shapes[value.name]
+                main.tensors[value.name] = Tensor(value.type.tensor_type.elem_type, shape)
+        try:
+            self._nodes(main, known)
+        except _Restart:
+            return self.ranges
+        self._close(known, 0)
+        for need in analysis.requirements:
+            if need.body.guard is True and need.enforced:
+                known.learn(need.condition)  # also those too costly to carry along the way
+        for body in known.bodies:
+            body.facts = known.facts
+        return None
+
+    @property
+    def _opset(self) -> int:
+        return self.frames[-1].opsets.get("", 0)
+
+    def _open(self, body: Body, known: SizeFacts) -> Body:
+        if len(self.frames) > MAX_DEPTH:
+            raise LimitError(
+                f"the model nests graphs and functions past the limit of {MAX_DEPTH}, "
+                "or a function calls itself"
+            )
+        self.repeats += len(body.proto.node) + 1 if body.path else 0
+        if self.repeats > MAX_REPEATS:
+            raise LimitError(f"the model's calls and loops unfold past {MAX_REPEATS:,} nodes")
+        if not isinstance(body.proto, FunctionProto):
+            for proto in body.proto.initializer:
+                body.tensors[proto.name] = constants.stored(self.analysis.model, proto)
+            for sparse in body.proto.sparse_initializer:
+                body.tensors[sparse.values.name] = constants.sparse(sparse)
+        self.analysis.bodies.append(body)
+        known.bodies.append(body)
+        return body
+
+    def _close(self, known: SizeFacts, first_slice: int) -> None:
+        """Restate what was found along the way in the light of all that is known at the end."""
+        value = known.settled
+        tensor = cache(partial(Tensor.map, change=value))
+        for body in known.bodies:
+            body.facts = known.facts
+            body.tensors = {name: tensor(found) for name, found in body.tensors.items()}
+        slices, own = self.analysis.slices, set(known.bodies)
+        for position in range(first_slice, len(slices)):
+            site = slices[position]
+            if site.body in own:
+                shape_in = site.shape_in and tuple(map(value, site.shape_in))
+                output = site.body.tensors.get(site.node.output[0]) if site.node.output else None
+                op = site.op.map_bounds(value) if site.op.symbols else site.op
+                shape_out = output.shape if output else None
+                slices[position] = site._replace(op=op, shape_in=shape_in, shape_out=shape_out)
+
+    def checkpoint(self) -> Callable[[], None]:
+        found = self.analysis
+        lists: list[list[Any]] = [found.bodies, found.slices, found.requirements, found.premises]
+        lengths = list(map(len, lists))
+
+        def forget() -> None:
+            for records, length in zip(lists, lengths, strict=True):
+                del records[length:]
+
+        return forget
+
+    def enter(
+        self, call: Call, attribute: str, inputs: Sequence[Tensor], when: Bool | None
+    ) -> list[Tensor]:
+        graph, outer = call.attributes[attribute].g, call.body
+        known = call.known if when is True else call.known.child(True if when is None else when)
+        guard: Bool | None = False
+        if when is not False and outer.guard is not False:
+            guard = None if when is None or outer.guard is None else outer.guard & when
+        path = _path(call, attribute)
+        body = self._open(Body(graph, path, outer, outer.opset, guard, known.facts), known)
+        names = [value.name for value in graph.input]
+        body.tensors.update(zip(names, chain(inputs, repeat(OPAQUE)), strict=False))
+        first_slice = len(self.analysis.slices)
+        self.frames.append(self.frames[-1])
+        self._nodes(body, known)
+        self.frames.pop()
+        outputs = [body.tensor(value.name).map(known.settled) for value in graph.output]
+        if known is not call.known:
+            self._close(known, first_slice)
+        return outputs
+
+    def _call(self, call: Call, function: FunctionProto) -> list[Tensor]:
+        given = dict(zip(function.input, call.inputs, strict=False))
+        absent = frozenset([name for name in function.input if given.get(name) is None])
+        arguments = {default.name: default for default in function.attribute_proto}
+        opsets = self.frames[0].opsets | _opsets(function.opset_import)
+        self.frames.append(_Frame(opsets, arguments | call.attributes, absent))
+        path, guard = _path(call, function.name), call.body.guard
+        body = self._open(
+            Body(function, path, None, self._opset, guard, call.known.facts), call.known
+        )
+        body.tensors.update({name: tensor for name, tensor in given.items() if tensor})
+        self._nodes(body, call.known)
+        self.frames.pop()
+        return [body.tensor(name) for name in function.output]
+
+    def _attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
+        arguments = self.frames[-1].arguments
+        if arguments is None:
+            return {attribute.name: attribute for attribute in node.attribute}
+        return {
+            attribute.name: arguments[name] if name else attribute
+            for attribute in node.attribute
+            if not (name := attribute.ref_attr_name) or name in arguments
+        }
+
+    def _nodes(self, body: Body, known: SizeFacts) -> None:
+        tensors, absent, model = body.tensors, self.frames[-1].absent, self.analysis.model
+        for node in body.proto.node:
+            attributes = self._attributes(node)
+            if node.op_type == "Constant" and len(attributes) == 1 and not _domain(node.domain):
+                outputs = [constants.from_attribute(model, *attributes.values())]
+            else:
+                inputs = [
+                    tensors.get(name) or body.tensor(name) if name and name not in absent else None
+                    for name in node.input
+                ]
+                outputs = self._outputs(Call(node, inputs, attributes, body, known, self.analysis))
+            for position, name in enumerate(node.output):
+                if name:
+                    tensors[name] = outputs[position] if position < len(outputs) else OPAQUE
+
+    def _outputs(self, call: Call) -> list[Tensor]:
+        node, known = call.node, call.known
+        op, domain = node.op_type, _domain(node.domain)
+        graphs = [name for name, a in call.attributes.items() if a.type == AttributeProto.GRAPH]
+        if graphs:
+            return self._bounded(call, self._control_flow(call, domain, graphs))
+        settings = [(name, a.SerializeToString()) for name, a in call.attributes.items()]
+        key = (
+            op,
+            domain,
+            node.overload,
+            call.body.opset,
+            len(node.output),
+            *settings,
+            *call.inputs,
+        )
+        outputs = known.results.get(key)
+        if outputs is not None:
+            if op == "Slice" and (site := known.sites.get(key)):
+                self.analysis.slices.append(site._replace(node=node, body=call.body))
+            return outputs
+        made, needs = len(self.fresh.order), len(self.analysis.requirements)
+        slices = len(self.analysis.slices)
+        call.inputs = [tensor and tensor.map(known.settled) for tensor in call.inputs]
+        function = self.functions.get((domain, op, node.overload))
+        if function is not None and (domain, op) not in RULES:
+            outputs = self._call(call, function)
+        else:
+            outputs = self._bounded(call, self._apply(call, domain))
+            self._consider_restart(call, needs)
+        if len(self.fresh.order) == made:
+            known.results[key] = outputs
+            if op == "Slice" and function is None and len(self.analysis.slices) > slices:
+                known.sites[key] = self.analysis.slices[-1]
+        return outputs
+
+    def _control_flow(self, call: Call, domain: str, graphs: list[str]) -> list[Tensor]:
+        rule, expected = CONTROL_FLOW.get(call.node.op_type, (None, None))
+        if rule and not domain and set(graphs) == expected:
+            return rule(self, call)
+        for name in graphs:
+            self.enter(call, name, (), None)
+        return []
+
+    def _apply(self, call: Call, domain: str) -> list[Tensor]:
+        rule = RULES.get((domain, call.node.op_type))
+        outputs: list[Tensor] = []
+        if rule is not None:
+            try:
+                found = rule(call)
+                outputs = found if isinstance(found, list) else [found]
+            except _MALFORMED:
+                pass
+        if len(outputs) >= len(call.node.output):
+            return outputs
+        # An op has a rule here because ONNX's sizes for it are missing or not always true.
+        version = self.frames[-1].opsets.get(domain, 1)
+        return outputs + fallback.infer(call, domain, version, rule is None)[len(outputs) :]
+
+    def _bounded(self, call: Call, outputs: list[Tensor]) -> list[Tensor]:
+        """Give up on what has outgrown the limits, so that each node takes bounded time."""
+
+        def size(value: Int) -> Int:
+            if isinstance(value, int):
+                return value if 0 <= value <= INT64_MAX else call.fresh()
+            if value.weight > MAX_SIZE_WEIGHT:
+                return call.fresh()
+            if self.may_restart and not self.has_cases and type(value) is not Symbol:
+                self.has_cases = has_cases(value)
+            return value
+
+        def element(value: Any) -> Any:
+            heavy = getattr(value, "weight", 0) > _MAX_VALUE_WEIGHT
+            return None if heavy else value
+
+        return [
+            Tensor(dtype, None, None, items)
+            if shape is None or len(shape) > MAX_RANK
+            else Tensor(dtype, tuple(map(size, shape)), values and tuple(map(element, values)))
+            for dtype, shape, values, items in outputs
+        ]
+
+    def _consider_restart(self, call: Call, first_need: int) -> None:
+        if call.known is not self.root or not self.may_restart:
+            return
+        found = [
+            need
+            for need in self.analysis.requirements[first_need:]
+            if _is_range(need)
+            and self.analysis.symbols.determine(need.condition)
+            and call.known.facts.proves(need.condition)
+        ]
+        self.ranges += found
+        if found and self.has_cases:
+            raise _Restart
+
+
+def _path(call: Call, part: str) -> str:
+    steps = (call.body.path, call.node.name or call.node.op_type, part)
+    return "/".join([str(step) for step in steps if step])

@@ -1,0 +1,1 @@
+"""Proved rewrites of an ONNX model's slices."""

@@ -1,0 +1,223 @@
+"""Proved rewrites of an ONNX model's slices."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
+from typing import Any
+
+import onnx
+from onnx import TensorProto
+
+from stridecut.core.index import UNKNOWN
+from stridecut.dialects.base.op import is_opaque, items
+from stridecut.models.onnx import io
+from stridecut.models.onnx.graph import output_names, reads
+from stridecut.models.onnx.shapes.analysis import analyse
+from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
+from stridecut.models.onnx.simplify.proofs import Piece, Prover, SliceNode, Triple, constant_pieces
+from stridecut.models.onnx.simplify.rewriting import Rewriter
+from stridecut.models.report import counted
+from stridecut.symbolic import INT64_MAX, Assumptions, Facts
+
+REWRITES = {
+    "identities": "identities dropped",
+    "repeats": "repeats merged",
+    "fused": "fused into the next slice",
+    "folded": "replaced by their constant value",
+    "constant_bounds": "given constant bounds",
+    "respelled": "respelled without a hazard",
+}
+
+_BOUND_INPUTS = (1, 2, 4)  # starts, ends and steps
+_FIRST_WITH_STEPS, _FIRST_WITH_INTEGER_CONSTANTS, _FIRST_IR_WITH_FREE_INITIALIZERS = 10, 9, 4
+
+
+@dataclass(frozen=True)
+class Simplification:
+    """The new model, and how many slices each kind of rewrite touched."""
+
+    model: onnx.ModelProto
+    slices_before: int
+    slices_after: int
+    nodes_before: int
+    nodes_after: int
+    rewrites: dict[str, int]
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "model"}
+
+    def lines(self) -> Iterator[str]:
+        yield (
+            f"{counted(self.slices_before, 'slice')} -> {self.slices_after:,}, "
+            f"{counted(self.nodes_before, 'node')} -> {self.nodes_after:,}"
+        )
+        yield from (f"  {REWRITES[kind]}: {n:,}" for kind, n in self.rewrites.items() if n)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def simplify(
+    model: io.ModelLike, output: str | os.PathLike[str] | None = None, assume: Assumptions = ()
+) -> Simplification:
+    """Return the model with fewer and plainer slices, and write it to `output` if that is given.
+
+    Outputs are bit-identical on every input that the original accepts and `assume` allows, and
+    inputs and outputs keep their names. The given model is never changed. Raises `SliceError`
+    for a file that cannot be read, or an output that is the input.
+
+    >>> result = simplify("tests/models/data/focus_ts.onnx")
+    >>> result.slices_before > result.slices_after
+    True
+    """
+    loaded = io.load_to_change(model)
+    slices_before, nodes_before = _size(loaded.proto)
+    tally = _rewrite(analyse(loaded, assume))
+    slices_after, nodes_after = _size(loaded.proto)
+    if output is not None:
+        io.save(loaded.proto, output, loaded.path)
+    rewrites = {kind: tally[kind] for kind in REWRITES}
+    return Simplification(
+        loaded.proto, slices_before, slices_after, nodes_before, nodes_after, rewrites
+    )
+
+
+def _size(proto: onnx.ModelProto) -> tuple[int, int]:
+    kinds = [node.op_type for body in io.bodies(proto) for node in body.node]
+    return kinds.count("Slice"), len(kinds)
+
+
+def _rewrite(analysis: Analysis) -> Counter[str]:
+    proto = analysis.model.proto
+    bodies = list(io.bodies(proto))  # each before those nested in it
+    was_read = [{name for node in body.node for name in reads(node)} - {""} for body in bodies]
+    taken = set().union(*was_read, *map(_defined, bodies))
+    fresh = (name for i in count() if (name := f"slice_bounds_{i}") not in taken)
+    literals = {name for body in bodies for name in _literals(body)}
+    in_function = {id(body) for body in io.nested(proto.functions)}
+    sites: dict[int, list[OnnxSlice]] = {}
+    for site in analysis.slices:
+        sites.setdefault(id(site.node), []).append(site)
+    tally: Counter[str] = Counter()
+    for body, names in zip(reversed(bodies), reversed(was_read), strict=True):
+        found = {at: sites[id(node)] for at, node in enumerate(body.node) if id(node) in sites}
+        shared = id(body) in in_function or any(len(group) > 1 for group in found.values())
+        context = next((group[0].body for group in found.values()), analysis.main)
+        prover = Prover(Facts() if shared else context.facts, context.opset >= _FIRST_WITH_STEPS)
+        rewriter = Rewriter(body, prover, names, tally)
+        own_literals = set(_literals(body))
+        for position, (site, *_) in found.items():
+            if site.error or site.requirements or site.body.guard is False:
+                continue
+            if len(site.node.output) != 1 or is_opaque(site.op.axes or ()):
+                continue
+            if not shared and not _fold(rewriter, position, site):
+                _admit(rewriter, position, site, literals)
+            elif shared and _is_literal(site.node, own_literals):
+                # Each call has its own shapes, so only what holds for every shape is done.
+                _admit(rewriter, position, site._replace(shape_in=None), literals)
+        rewriter.twins = _twins(body, {cut.source for cut in rewriter.cuts.values()} & own_literals)
+        rewriter.run()
+        rewriter.write(fresh.__next__, proto.ir_version >= _FIRST_IR_WITH_FREE_INITIALIZERS)
+    return tally
+
+
+def _twins(body: Any, names: set[str]) -> dict[str, str]:
+    """Map each named initializer to the first with the same content, as each layer's mask has."""
+    first: dict[object, str] = {}
+    twins = {}
+    for tensor in getattr(body, "initializer", ()):
+        if tensor.name in names and not io.is_external(tensor) and (data := tensor.raw_data):
+            content = tensor.data_type, tuple(tensor.dims), sha256(data).digest()
+            twins[tensor.name] = first.setdefault(content, tensor.name)
+    return twins
+
+
+def _defined(body: Any) -> Iterator[str]:
+    yield from (name for node in body.node for name in node.output)
+    yield from output_names(body)
+    for value in (*body.input, *body.value_info, *getattr(body, "initializer", ())):
+        yield getattr(value, "name", value)
+
+
+def _literals(body: Any) -> Iterator[str]:
+    if isinstance(body, onnx.GraphProto):
+        inputs = {value.name for value in body.input}
+        yield from (tensor.name for tensor in body.initializer if tensor.name not in inputs)
+    for node in body.node:
+        if node.op_type == "Constant" and _is_literal(node, set()):
+            yield from node.output
+
+
+def _is_literal(node: onnx.NodeProto, literals: set[str]) -> bool:
+    """Whether a node's bounds or value are written out, and so are the same on every call."""
+    return not any(attribute.ref_attr_name for attribute in node.attribute) and all(
+        name in literals for name in node.input[1:] if name
+    )
+
+
+def _fold(rewriter: Rewriter, position: int, site: OnnxSlice) -> bool:
+    """Replace a slice of known integers by its value. Returns whether it did."""
+    result: Any = site.body.tensor(site.node.output[0])
+    if result.dtype not in (TensorProto.INT32, TensorProto.INT64) or result.shape is None:
+        return False
+    if result.values is None or None in result.values:
+        return False
+    rewriter.values[position] = result
+    if site.body.opset < _FIRST_WITH_INTEGER_CONSTANTS or not all(
+        type(value) is int for value in (*result.values, *result.shape)
+    ):
+        return False
+    tensor = onnx.helper.make_tensor("", result.dtype, result.shape, result.values)
+    rewriter.replace(position, "Constant", [], value=tensor)
+    rewriter.tally["folded"] += 1
+    return True
+
+
+def _admit(rewriter: Rewriter, position: int, site: OnnxSlice, literals: set[str]) -> None:
+    """Hand a slice to the rewriter, with bounds as constant as they can be proved."""
+    node, op, shape, tally = site.node, site.op, site.shape_in, rewriter.tally
+    length = op.common_length("starts", "ends", "axes", "steps")
+    if length is None:
+        return
+    axes = [axis % len(shape) if shape else axis for axis in op.axes or range(length)]
+    lists = [items(bounds, length) for bounds in (op.starts, op.ends, op.steps)]
+    written: dict[int, Triple] = dict(zip(axes, zip(*lists, strict=True), strict=True))
+    plain = {
+        axis: rewriter.prover.constant((triple,), shape[axis] if shape else None)
+        or (triple if all(type(bound) is int for bound in triple) else None)
+        for axis, triple in written.items()
+    }
+    computed = {name for name in node.input[1:] if name and name not in literals}
+    if all(plain.values()):
+        pieces = constant_pieces(plain)  # type: ignore[arg-type]
+        respelled = not computed and any(written[p.axes[0]] != p.triples[0] for p in pieces)
+    elif (piece := _computed_piece(site, written, rewriter.prover.facts)) is not None:
+        pieces, respelled = [piece], False
+    else:
+        return
+    cut = rewriter.cuts[position] = SliceNode(node.input[0], shape, tuple(pieces))
+    if pieces and (respelled or not computed <= set(cut.reads)):
+        rewriter.changed.add(position)
+        tally["respelled" if respelled else "constant_bounds"] += 1
+
+
+def _computed_piece(site: OnnxSlice, written: dict[int, Triple], facts: Facts) -> Piece | None:
+    """Keep the lists that vary as tensors, and make the others constant."""
+    lists = [list(bounds) for bounds in zip(*written.values(), strict=True)]
+    bounds: Any = written.items()
+    if site.shape_in and all(
+        UNKNOWN not in (end, step) and facts.proves((end >= site.shape_in[axis]) & (step > 0))
+        for axis, (_, end, step) in bounds
+    ):
+        lists[1] = [INT64_MAX] * len(written)
+    tensors = [
+        None if all(type(bound) is int for bound in listed) else site.node.input[slot]
+        for listed, slot in zip(lists, _BOUND_INPUTS, strict=True)
+    ]
+    if any(name and site.body.tensor(name).dtype != TensorProto.INT64 for name in tensors):
+        return None  # all lists of one node have one type, and constants are written as int64
+    return Piece(tuple(written), tuple(zip(*lists, strict=True)), tuple(tensors))

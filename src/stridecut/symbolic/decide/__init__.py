@@ -1,0 +1,1 @@
+"""Deciding conditions under assumptions, within a budget of work."""

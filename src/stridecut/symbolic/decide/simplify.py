@@ -1,0 +1,372 @@
+"""Shorter expressions that are equal wherever the facts hold."""
+
+from collections.abc import Callable, Iterable, Iterator
+from math import lcm
+from typing import Any
+
+from stridecut.errors import SliceError
+from stridecut.symbolic.conditions import (
+    NONNEGATIVE,
+    ZERO,
+    AnyOf,
+    Bool,
+    Compare,
+    Condition,
+    all_of,
+    any_of,
+    eq,
+    ne,
+    negate,
+    where,
+)
+from stridecut.symbolic.decide.budget import Undecided
+from stridecut.symbolic.decide.facts import INT64_MAX, Facts
+from stridecut.symbolic.decide.solver import QUICK
+from stridecut.symbolic.expr import (
+    Expr,
+    Extreme,
+    FloorDiv,
+    Int,
+    Max,
+    Min,
+    Node,
+    Select,
+    Sum,
+    Symbol,
+    assemble,
+    candidates,
+    combine,
+    distribute,
+    exact_quotient,
+    extreme,
+    floordiv,
+    opposite,
+    split,
+    weight_of,
+)
+from stridecut.symbolic.rewriting import rebuild, substitute, transform, walk
+
+_MAX_TIDY_WEIGHT = 80
+_MAX_TIDY_CASES = 3
+_MAX_PAIRWISE = 8
+_CASE_COST = 100
+
+
+def least(facts: Facts, *values: Int) -> Int:
+    """Return `min(values)`, without the arguments that can never win."""
+    return _prune(facts, Min, values)
+
+
+def greatest(facts: Facts, *values: Int) -> Int:
+    """Return `max(values)`, without the arguments that can never win."""
+    return _prune(facts, Max, values)
+
+
+def _prune(facts: Facts, kind: Extreme, values: Iterable[Int]) -> Int:
+    args = candidates(kind, _by_intervals(facts, kind, list(values)))
+    constant = next((arg for arg in args if isinstance(arg, int)), None)
+    if constant is not None and kind is Max:
+        args = candidates(kind, [_above(facts, arg, constant) for arg in args])
+    if 1 < len(args) <= _MAX_PAIRWISE:
+        for arg in sorted(args, key=weight_of, reverse=True):
+            if any(
+                other is not arg and facts.proves(other <= arg if kind is Min else other >= arg)
+                for other in args
+            ):
+                args.remove(arg)
+    return assemble(kind, args)
+
+
+def _by_intervals(facts: Facts, kind: Extreme, values: list[Int]) -> list[Int]:
+    """Drop the values that plainly lose, before any work is spent on flattening them."""
+    spans = [facts.bounds(value) for value in values]
+    if kind is Max:
+        spans = [(-high, -low) for low, high in spans]
+    best = min(range(len(values)), key=lambda i: (spans[i][1], weight_of(values[i])))
+    return [v for i, v in enumerate(values) if i == best or spans[i][0] < spans[best][1]]
+
+
+def _above(facts: Facts, value: Int, floor: int) -> Int:
+    """Drop inner floors that an outer one covers: `max(min(max(a, 0), b), 0)` needs one 0."""
+    if type(value) is not Min:
+        return value
+    args = [
+        assemble(Max, list(arg.args[:-1]))
+        if type(arg) is Max and isinstance(arg.args[-1], int) and arg.args[-1] <= floor
+        else arg
+        for arg in value.args
+    ]
+    return value if tuple(args) == value.args else least(facts, *args)
+
+
+def quotient(facts: Facts, numerator: Int, denominator: Int) -> Int:
+    """Return `numerator // denominator`, using the facts."""
+    if denominator == 1:
+        return numerator
+    if isinstance(denominator, int) and (spread := distribute(numerator)):
+        kind = spread[0] if denominator > 0 else opposite(spread[0])
+        return _prune(facts, kind, [quotient(facts, arg, denominator) for arg in spread[1]])
+    result = floordiv(numerator, denominator)
+    low, high = facts.bounds(result)
+    if high - low == 1 and (division := _vast_division(result)):
+        # Two values are left, so a clamp says it, and divisors stop growing along a chain.
+        numerator, denominator = division
+        return greatest(facts, least(facts, numerator - high * (denominator - 1), high), low)
+    return low if low == high else result
+
+
+def _vast_division(value: Int) -> tuple[Int, int] | None:
+    terms, constant = split(value)
+    if len(terms) == 1 and terms[0][1] == 1 and type(atom := terms[0][0]) is FloorDiv:
+        numerator, divisor = atom.args
+        if isinstance(divisor, int) and divisor >= INT64_MAX:
+            return numerator + constant * divisor, divisor
+    return None
+
+
+def branch(
+    facts: Facts, condition: Bool, then: Callable[[Facts], Int], otherwise: Callable[[Facts], Int]
+) -> Int:
+    """Return `then if condition else otherwise`, each built knowing which side it is on."""
+    condition = _reduce_condition(facts, condition)
+    if isinstance(condition, bool):
+        return (then if condition else otherwise)(facts)
+    facts = facts.rationed()
+    inside, outside = facts.assume(condition), facts.assume(negate(condition))
+
+    def merges(a: Int, b: Int) -> Iterator[Int]:
+        if a == b or outside.proves(eq(a, b)):
+            yield a
+        if inside.proves(eq(a, b)):
+            yield b
+        if inside.proves(a <= b) and outside.proves(b <= a):
+            yield least(facts, a, b)
+        if inside.proves(a >= b) and outside.proves(b >= a):
+            yield greatest(facts, a, b)
+        if isinstance(condition, Compare) and condition.relation == NONNEGATIVE:
+            # A case for the edge of a range may be a clamp: `1 if n >= 1 else 0` is `min(n, 1)`.
+            for test, usual, edge in ((condition.value, a, b), (~condition.value, b, a)):
+                if facts.bounds(test)[0] == -1 and isinstance(edge, int):
+                    clamp = least(facts, usual, test + 1 + edge)
+                    if inside.proves(eq(clamp, a)) and outside.proves(eq(clamp, b)):
+                        yield clamp
+
+    arms = then(inside), otherwise(outside)
+    if sum(map(weight_of, arms)) > _MAX_TIDY_WEIGHT or not facts.afford(_CASE_COST):
+        return where(condition, *arms)
+    reduced = _reduce(inside, arms[0]), _reduce(outside, arms[1])
+    for pair in dict.fromkeys((reduced, arms)):
+        for merged in merges(*pair):
+            if _always_defined(facts, merged):
+                return merged
+    return where(condition, *reduced)
+
+
+def _always_defined(facts: Facts, value: Int) -> bool:
+    """Whether no division in a value needs a condition to keep it from a zero divisor."""
+    divisors = [node.args[1] for node in walk(value) if type(node) is FloorDiv]
+    return all(facts.proves(ne(divisor, 0)) for divisor in divisors)
+
+
+def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
+    """Decide a condition, or state it on symbols: `max(n - 2, 0) // 3 >= 1` is `n >= 5`."""
+    known = facts.decide(condition)
+    if known is not None:
+        return known
+    assert isinstance(condition, Condition)
+    if not isinstance(condition, Compare):
+        result: Bool = rebuild(condition, lambda part: _reduce_condition(facts, part))
+        return result
+    value = condition.value
+    terms, constant = split(value)
+    atom, sign = terms[0]
+    if len(terms) > 1 or not isinstance(atom, Min | Max | FloorDiv):
+        return condition
+    if condition.relation != NONNEGATIVE:
+        result = _reduce_condition(facts, (value >= 0) & (value <= 0))
+        result = result if condition.relation == ZERO else negate(result)
+        return (
+            condition if isinstance(result, Condition) and type(result) is not Compare else result
+        )
+    if spread := distribute(value):
+        connect = all_of if spread[0] is Min else any_of
+        return connect([_reduce_condition(facts, arg >= 0) for arg in spread[1]])
+    numerator, divisor = atom.args
+    if not isinstance(divisor, int):
+        return condition
+    if sign > 0:
+        return _reduce_condition(facts, numerator >= -constant * divisor)
+    return _reduce_condition(facts, numerator < (constant + 1) * divisor)
+
+
+def choose(facts: Facts, condition: Bool, then: Int, otherwise: Int) -> Int:
+    """Return `then if condition else otherwise`, in its shortest form."""
+    if isinstance(condition, bool):
+        return then if condition else otherwise
+    return branch(facts, condition, lambda f: _reduce(f, then), lambda f: _reduce(f, otherwise))
+
+
+def simplify(facts: Facts, value: Any) -> Any:
+    """Return an expression or condition, as short as the facts can make it.
+
+    >>> n = Symbol("n")
+    >>> simplify(Facts(), extreme(Min, [n, 2]) + extreme(Max, [n - 2, 0]))
+    n
+    """
+    if not isinstance(value, Node) or _is_settled(facts, value):
+        return value
+    if value.weight > _MAX_TIDY_WEIGHT // 4:
+        facts = facts.rationed()
+    value = _reduce(facts, value)
+    if isinstance(value, Expr) and value.weight <= _MAX_TIDY_WEIGHT:
+        for rewritten in _by_equalities(facts, value):
+            if weight_of(shorter := _reduce(facts, rewritten)) < weight_of(value):
+                value = shorter
+    return value
+
+
+def _is_settled(facts: Facts, node: Node) -> bool:
+    """Whether this is a plain ramp, or an open question about a symbol's range."""
+    if not isinstance(node, Condition):
+        return facts.settled_bounds(node) is not None
+    if not isinstance(node, Compare):
+        return type(node) is AnyOf and len(node.args) == 2 and _leave_a_gap(facts, *node.args)
+    if node.relation != NONNEGATIVE or node.value.height > 2 or not facts.unrelated(node):
+        return False
+    span = facts.settled_bounds(node.value) if type(node.value) in (Symbol, Sum) else None
+    return span is not None and span[0] < 0 <= span[1]
+
+
+def _leave_a_gap(facts: Facts, a: Any, b: Any) -> bool:
+    """Whether these are `n <= 0` and `n >= 3`, say, so that some value meets neither."""
+    if not (type(a) is type(b) is Compare and _is_settled(facts, a) and _is_settled(facts, b)):
+        return False
+    total = a.value + b.value
+    return isinstance(total, int) and total < -1
+
+
+def _reduce(facts: Facts, value: Any) -> Any:
+    done: dict[Node, Any] = {}
+
+    def visit(node: Any) -> Any:
+        if not isinstance(node, Node):
+            return node
+        if node not in done:
+            done[node] = step(node)
+        return done[node]
+
+    def step(node: Node) -> Any:
+        if isinstance(node, Condition):
+            known = facts.decide(node)
+            return _reduce_condition(facts, rebuild(node, visit)) if known is None else known
+        assert isinstance(node, Expr)
+        low, high = facts.bounds(node)
+        if low == high:
+            return low
+        if isinstance(node, Min | Max):
+            return _prune(facts, type(node), map(visit, node.args))
+        if type(node) is FloorDiv:
+            numerator, denominator = map(visit, node.args)
+            if denominator == 0:
+                return node
+            return quotient(
+                facts, numerator - _remainder(facts, numerator, denominator), denominator
+            )
+        if type(node) is Select:
+            if not facts.afford(_CASE_COST) or (
+                node.weight > _MAX_TIDY_WEIGHT and facts.decide(node.args[0]) is None
+            ):
+                return node
+            return choose(facts, *node.args)
+        result = rebuild(node, visit)
+        if type(result) is Sum and result.weight <= _MAX_TIDY_WEIGHT and facts.afford(0):
+            return min([result, *_shorter_sums(facts, result)], key=weight_of)
+        return result
+
+    return visit(value)
+
+
+def _equalities(facts: Facts, value: Expr) -> list[Expr]:
+    return [
+        fact.value
+        for fact in facts.relations
+        if type(fact) is Compare and fact.relation == ZERO and fact.symbols & value.symbols
+    ]
+
+
+def _known_remainder(facts: Facts, value: Int, divisor: Int) -> int | None:
+    if isinstance(value, int) or not isinstance(divisor, int) or not _equalities(facts, value):
+        return None
+    try:
+        sample = facts.example(symbols=value.symbols, effort=QUICK)
+        remainder = substitute(value % divisor, sample or {})
+    except Undecided, SliceError:
+        return None
+    proved = isinstance(remainder, int) and facts.proves(eq(value % divisor, remainder))
+    return remainder if proved else None
+
+
+def _remainder(facts: Facts, value: Int, divisor: Int) -> int:
+    """Return what can come off a numerator: `(h + 1) // 2` is `h // 2` for even `h`."""
+    if not isinstance(divisor, int) or not (constant := split(value)[1] % divisor):
+        return 0
+    remainder = _known_remainder(facts, value, divisor)
+    return constant if remainder is not None and 0 < constant <= remainder else 0
+
+
+def _by_equalities(facts: Facts, value: Expr) -> Iterator[Int]:
+    """Yield the value with one symbol replaced by what an equality says it is."""
+    for zero in _equalities(facts, value):
+        for atom, coefficient in split(zero)[0]:
+            if type(atom) is Symbol and abs(coefficient) == 1 and atom.name in value.symbols:
+                equal = atom - coefficient * zero
+                if isinstance(equal, int) or atom.name not in equal.symbols:
+                    yield substitute(value, {atom.name: equal})
+
+
+def _shorter_sums(facts: Facts, value: Sum) -> Iterator[Int]:
+    divisions = [
+        (atom, c) for atom, c in value.terms if type(atom) is FloorDiv and type(atom.args[1]) is int
+    ]
+    for atom, c in divisions:
+        numerator, divisor = atom.args
+        rest = value - c * atom
+        if c % divisor == 0:
+            # 2*(h // 2) is h for even h.
+            if (remainder := _known_remainder(facts, numerator, divisor)) is not None:
+                yield _reduce(facts, rest + c // divisor * (numerator - remainder))
+        elif abs(c) == 1 and len(divisions) == 1:
+            # n - n // 2 is (n + 1) // 2.
+            yield floordiv(divisor * rest + c * numerator + (divisor - 1) * (c < 0), divisor)
+    if len(divisions) > 1:
+        # n // 2 + (n + 1) // 2 is n: guess that the roundings cancel, then prove it.
+        common = lcm(*[atom.args[1] for atom, _ in divisions])
+        exact = [
+            (atom.args[0] - split(atom.args[0])[1], c * common // atom.args[1])
+            for atom, c in divisions
+        ]
+        whole = exact_quotient(combine(exact), common)
+        if whole is not None:
+            guess = value - combine(divisions) + whole
+            if facts.proves(eq(value, guess)):
+                yield guess
+    cases = [atom for atom, _ in value.terms if isinstance(atom, Min | Max | Select)]
+    if len(value.terms) == 1 and (spread := distribute(value)):
+        yield extreme(*spread)
+    elif 0 < len(cases) <= _MAX_TIDY_CASES:
+        yield _by_cases(facts, value, cases[0])
+
+
+def _by_cases(facts: Facts, value: Sum, atom: Expr) -> Int:
+    """Split on one `min`, `max` or choice, and see whether the two sides merge."""
+    if isinstance(atom, Min | Max):
+        a, b = atom.args[0], assemble(type(atom), list(atom.args[1:]))
+        test = a <= b if type(atom) is Min else a >= b
+    else:
+        test, a, b = atom.args
+    then, otherwise = (
+        transform(value, lambda node, arm=arm: arm if node == atom else None)  # type: ignore[misc]
+        for arm in (a, b)
+    )
+    merged = choose(facts, test, then, otherwise)
+    return value if type(merged) is Select and type(atom) is not Select else merged
