@@ -114,12 +114,9 @@ def test_onnx_is_not_believed_where_it_reads_a_name_as_zero(monkeypatch):
 
 def test_an_unknown_op_hides_only_its_own_outputs():
     model = program("float[n] x", "t = local.Mystery(x); u = Relu(t); y = Slice(x, #[0], #[2])")
-    model.graph.value_info.append(helper.make_tensor_value_info("t", TensorProto.FLOAT, [7]))
     result = shapes(model)
     assert (result.tensors["t"], result.tensors["u"]) == (None, None)
     assert str(result.tensors["y"]) == "(min(n, 2),)"
-    (declared,) = [value for value in result.model.graph.value_info if value.name == "t"]
-    assert declared == helper.make_tensor_value_info("t", TensorProto.FLOAT, None)
 
 
 @pytest.mark.parametrize(("version", "expected"), [(3, "min(n, 2)"), (4, "unk0")])

@@ -1,22 +1,29 @@
 """The true shape of every tensor in a model, in the symbols of its inputs."""
 
+from collections.abc import Callable
+from functools import partial
+
 from stridecut.errors import SliceError, quoted, unknown_name
 from stridecut.models.onnx.io import Model, ModelLike, load
 from stridecut.models.onnx.shapes.number_limits import within_reach
 from stridecut.models.onnx.shapes.results import Analysis, NodeRequirement
 from stridecut.models.onnx.shapes.symbols import Symbols
-from stridecut.symbolic import INT64_MAX, Assumptions, Facts, read_assumptions
+from stridecut.symbolic import INT64_MAX, Assumptions, Facts, Symbol, eq, read_assumptions
 
 MAX_SIZE = INT64_MAX - 1
 """The longest axis. One short of the type's limit, so that PyTorch's end `-INT64_MAX` is open."""
+FIXED_SIZE = "stridecut.size."
+"""With a symbol's name after it, the metadata key of the number that replaced that symbol."""
 _MAX_RESTARTS = 6
 
 
-def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
-    """Return what holds on every input on which the model runs. Annotations are not read.
+def analyse(model: ModelLike, assume: Assumptions = (), *, proved_only: bool = False) -> Analysis:
+    """Return what holds on every input on which the model runs.
 
-    An unknown or malformed node makes its outputs unknown. Raises `SliceError` for a file
-    that is no model, and for assumptions that contradict each other or name no input size.
+    Two things are taken without proof, unless `proved_only` is set: that sizes stay within
+    `Analysis.limits`, and the declared shapes of ops that have no rule (`Tensor.trusted`).
+    Raises `SliceError` for a file that is no model, and for assumptions that contradict each
+    other or name no input size.
 
     >>> from onnx.parser import parse_model
     >>> model = parse_model('''<ir_version: 8, opset_import: ["": 9]>
@@ -24,20 +31,15 @@ def analyse(model: ModelLike, assume: Assumptions = ()) -> Analysis:
     >>> analyse(model, "n <= 100").main.tensors["y"].shape
     (min(n, 4),)
     """
-    loaded, assumed = load(model), read_assumptions(assume, MAX_SIZE)
+    loaded = load(model)
     symbols = input_symbols(loaded)
-    if strangers := sorted(assumed.symbols - symbols.axes.keys()):
-        raise SliceError(
-            unknown_name("input size", strangers[0], symbols.axes)
-            if symbols.axes
-            else f"an assumption names {quoted(strangers[0])}, but no input has a symbolic size"
-        )
-    declined: list[NodeRequirement] = []
+    assumed = input_facts(loaded, symbols, assume)
+    doubted: list[NodeRequirement] = []
     while True:  # each round doubts one more type of op
-        analysis = _walked(loaded, symbols, assumed, declined)
+        analysis = _walked(partial(Analysis, loaded, symbols, assumed, proved_only, doubted))
         if not (reachable := within_reach(analysis)):
             return analysis
-        declined = [*declined, *reachable]
+        doubted = [*doubted, *reachable]
 
 
 def input_symbols(model: Model) -> Symbols:
@@ -47,14 +49,30 @@ def input_symbols(model: Model) -> Symbols:
     return Symbols([value for value in graph.input if value.name not in fixed])
 
 
-def _walked(
-    model: Model, symbols: Symbols, assumed: Facts, declined: list[NodeRequirement]
-) -> Analysis:
+def input_facts(model: Model, symbols: Symbols, assume: Assumptions) -> Facts:
+    """Read assumptions on a model's input sizes, which may name those that `simplify` fixed."""
+    facts = read_assumptions(assume, MAX_SIZE)
+    recorded = {entry.key: str(entry.value) for entry in model.proto.metadata_props}
+    for name in sorted(facts.symbols - symbols.axes.keys()):
+        size = recorded.get(FIXED_SIZE + name, "")
+        if not size.isdecimal() or len(size) > len(str(MAX_SIZE)):
+            raise SliceError(
+                unknown_name("input size", name, symbols.axes)
+                if symbols.axes
+                else f"an assumption names {quoted(name)}, but no input has a symbolic size"
+            )
+        if not facts.possible(is_fixed := eq(Symbol(name), int(size))):
+            raise SliceError(f"the assumptions cannot hold: this model fixes {name} at {size}")
+        facts = facts.assume(is_fixed)
+    return facts
+
+
+def _walked(blank: Callable[[], Analysis]) -> Analysis:
     from stridecut.models.onnx.shapes.walk import Walk  # it imports onnx, which `load` has found
 
     ranges: list[NodeRequirement] = []
     for restarts in range(_MAX_RESTARTS + 1):
-        analysis = Analysis(model, symbols, assumed, [], [], [], [], declined)
+        analysis = blank()
         found = Walk(analysis).run(ranges, may_restart=restarts < _MAX_RESTARTS)
         if found is None:
             break

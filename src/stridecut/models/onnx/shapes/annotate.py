@@ -120,8 +120,8 @@ def _report(analysis: Analysis) -> Shapes:
         tuple(map(str, outputs)),
         Counts(len(computed), computed.count(None), len(sizes), resolved),
         _conditions(analysis, [need for need in analysis.requirements if need.body.guard is True]),
-        _conditions(analysis, analysis.premises),
-        _conditions(analysis, analysis.declined),
+        _conditions(analysis, analysis.limits),
+        _conditions(analysis, analysis.reachable_limits),
     )
 
 

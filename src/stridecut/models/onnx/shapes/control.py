@@ -25,7 +25,7 @@ class Walker(Protocol):
 
 
 def _truth(call: Call, tensor: Tensor) -> Bool | None:
-    if tensor.dtype != BOOL or not tensor.values or tensor.values[0] is None:
+    if tensor.trusted or tensor.dtype != BOOL or not tensor.values or tensor.values[0] is None:
         return None
     known = call.known.facts.decide(tensor.values[0])
     return tensor.values[0] if known is None else known

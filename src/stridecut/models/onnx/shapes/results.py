@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from stridecut.core.scope import Requirement, Shape
 from stridecut.dialects.onnx import Slice
@@ -13,7 +13,7 @@ from stridecut.models.onnx.shapes.symbols import Symbols
 from stridecut.symbolic import Bool, Facts
 
 if TYPE_CHECKING:
-    from onnx import FunctionProto, GraphProto, NodeProto
+    from onnx import FunctionProto, GraphProto, NodeProto, TypeProto
 
 
 class Tensor(NamedTuple):
@@ -30,6 +30,15 @@ class Tensor(NamedTuple):
     """
     items: tuple[Tensor, ...] | None = None
     """For a sequence of known length, its tensors."""
+    trusted: bool = False
+    """Whether this rests on a shape that the file declares for an op that has no rule."""
+
+    @property
+    def basis(self) -> Literal["proved", "trusted", "missing"]:
+        """What the shape rests on. A proved one may still hold fresh symbols."""
+        if self.shape is None and self.items is None:
+            return "missing"
+        return "trusted" if self.trusted else "proved"
 
     def map(self, change: Callable[[Any], Any]) -> Tensor:
         """Return the tensor with `change` applied to each size and element."""
@@ -38,6 +47,7 @@ class Tensor(NamedTuple):
             self.shape and tuple(map(change, self.shape)),
             self.values and tuple(map(change, self.values)),
             self.items and tuple([item.map(change) for item in self.items]),
+            self.trusted,
         )
 
 
@@ -59,6 +69,14 @@ class Body:
     facts: Facts
     """What holds whenever it runs."""
     tensors: dict[str, Tensor] = field(default_factory=dict)
+
+    @cached_property
+    def declared(self) -> dict[str, TypeProto.Tensor]:
+        """The types that the file gives to the tensors computed here."""
+        values = [*self.proto.value_info, *self.proto.output]
+        kinds = [(value.name, value.type) for value in values if not isinstance(value, str)]
+        kinds.sort(key=lambda entry: entry[1].tensor_type.HasField("shape"))
+        return {name: kind.tensor_type for name, kind in kinds if kind.HasField("tensor_type")}
 
     def tensor(self, name: str) -> Tensor:
         """Return a tensor of this body or of one around it."""
@@ -82,6 +100,8 @@ class OnnxSlice(NamedTuple):
     """Set if the slice is invalid or undefined at every size."""
     requirements: tuple[Requirement, ...]
     """What keeps it valid and defined. These are never taken as facts."""
+    trusted: bool = False
+    """Whether the input's shape or a bound rests on a shape that the file declares."""
 
     @property
     def always_runs(self) -> bool:
@@ -99,25 +119,43 @@ class NodeRequirement(NamedTuple):
     """Whether runtimes insist on it. What only the specification demands is never a fact."""
 
 
+class Gap(NamedTuple):
+    """A node for which no rule gives the rank of some output."""
+
+    node: NodeProto
+    body: Body
+    bridged: bool
+    """Whether the file declares every such shape, so that the analysis went on from there."""
+
+
 @dataclass
 class Analysis:
     model: Model
     symbols: Symbols
     assumed: Facts
     """The caller's assumptions alone."""
-    bodies: list[Body]
+    proved_only: bool
+    """Whether no limit is presumed, and no declared shape is trusted."""
+    reachable_limits: list[NodeRequirement]
+    """Limits that a real run could pass. Nothing is presumed at ops of their types."""
+    bodies: list[Body] = field(default_factory=list)
     """The main graph first."""
-    slices: list[OnnxSlice]
-    requirements: list[NodeRequirement]
+    slices: list[OnnxSlice] = field(default_factory=list)
+    requirements: list[NodeRequirement] = field(default_factory=list)
     """What follows from the model running. Each binds only where its body runs."""
-    premises: list[NodeRequirement]
+    limits: list[NodeRequirement] = field(default_factory=list)
     """Limits of the number types that sizes pass through; the results hold within them."""
-    declined: list[NodeRequirement]
-    """Such limits that a real run could pass. Nothing is presumed at ops of their types."""
+    firm_limits: set[Bool] = field(default_factory=set)
+    """Those that are presumed even where a real run could pass them."""
+    gaps: list[Gap] = field(default_factory=list)
+
+    @property
+    def premises(self) -> list[NodeRequirement]:
+        return self.limits
 
     @cached_property
     def doubted_ops(self) -> set[str]:
-        return {need.node.op_type for need in self.declined}
+        return {limit.node.op_type for limit in self.reachable_limits}
 
     @property
     def main(self) -> Body:

@@ -3,11 +3,11 @@
 from collections import ChainMap
 from collections.abc import Iterable
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stridecut.models.conditions import plainly
 from stridecut.models.onnx.shapes.results import Body, OnnxSlice, Tensor
-from stridecut.models.onnx.shapes.symbols import Symbols
+from stridecut.models.onnx.shapes.symbols import ANONYMOUS, Symbols
 from stridecut.symbolic import (
     Bool,
     Condition,
@@ -27,6 +27,9 @@ from stridecut.symbolic import (
 from stridecut.symbolic.conditions import AnyOf
 from stridecut.symbolic.expr import FloorDiv, Node, Product, Select, factors_of, split
 from stridecut.symbolic.rewriting import transform, walk
+
+if TYPE_CHECKING:
+    from onnx import TensorShapeProto
 
 # Each new fact copies the old ones, and each proof reads them. These keep time linear.
 _MAX_RELATIONS = 64
@@ -57,11 +60,22 @@ class FreshSymbols:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
         self.order: dict[str, int] = {}
+        self.labelled: dict[str, Symbol] = {}
+        """Those that stand for the labels in trusted declarations."""
 
     def make(self) -> Symbol:
         name = self._symbols.unused(f"unk{len(self.order)}")
         self.order[name] = len(self.order)
         return Symbol(name)
+
+    def for_declared(self, dim: TensorShapeProto.Dimension) -> Int:
+        """Return the size that a declared dimension states. One label is one size."""
+        size, label = self._symbols.read(dim), str(dim.dim_param)
+        if size is not None or label in ANONYMOUS:
+            return self.make() if size is None else size
+        if label not in self.labelled:
+            self.labelled[label] = self.make()
+        return self.labelled[label]
 
 
 class SizeFacts:
@@ -77,6 +91,7 @@ class SizeFacts:
         """The record of each Slice among those."""
         self._settled: dict[Node, Any] = {}
         self._learnt = 0
+        self._on_trust: SizeFacts | None = None
         self._stated: set[tuple[Bool, bool]] = set()
         self._solved: ChainMap[str, Int] = ChainMap()  # fresh symbols, in terms of older ones
         self._equals: ChainMap[Node, Int] = ChainMap()
@@ -87,6 +102,13 @@ class SizeFacts:
         child._solved, child._factors = self._solved.new_child(), self._factors.new_child()
         child._equals = self._equals.new_child()
         return child
+
+    def on_trust(self) -> SizeFacts:
+        """Return the facts for nodes that rest on declared shapes: what they teach stays there."""
+        if self._on_trust is None:
+            self._on_trust = self.child()
+            self._on_trust._on_trust = self._on_trust
+        return self._on_trust
 
     def news(self, condition: Bool, as_fact: bool) -> list[Bool]:
         """Return the parts of a condition that are not known yet, in their plainest form."""
@@ -99,6 +121,8 @@ class SizeFacts:
         return found
 
     def learn(self, condition: Bool) -> None:
+        if self._on_trust and self._on_trust is not self:
+            self._on_trust.learn(condition)
         if (
             isinstance(condition, Condition)
             and condition.weight <= _MAX_FACT_WEIGHT

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from onnx import TensorShapeProto, ValueInfoProto
 
 # What exporters write for "any size". Two such axes need not be equal.
-_ANONYMOUS = frozenset({"", "?", "*", "-1", "None"})
+ANONYMOUS = frozenset({"", "?", "*", "-1", "None"})
 _RESERVED = frozenset({AXIS_SIZE.name, "min", "max", *CONSTANTS, *keyword.kwlist})
 
 
@@ -52,7 +52,7 @@ class Symbols:
         if dim.HasField("dim_value") and dim.dim_value >= 0:
             return dim.dim_value
         label = str(dim.dim_param)
-        if label in _ANONYMOUS:
+        if label in ANONYMOUS:
             symbol = self._coin(f"{tensor}_{axis}")
         elif (known := self._by_label.get(label)) is None:
             symbol = Symbol(label) if _is_plain(label) else self._coin(label)
@@ -85,7 +85,7 @@ class Symbols:
         if dim.HasField("dim_value"):
             return dim.dim_value if dim.dim_value >= 0 else None
         label = str(dim.dim_param)
-        if label in self._by_label or label in _ANONYMOUS:
+        if label in self._by_label or label in ANONYMOUS:
             return self._by_label.get(label)
         try:
             value = parse_int(label)

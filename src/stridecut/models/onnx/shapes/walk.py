@@ -1,7 +1,7 @@
 """One pass over a model, node by node, through its subgraphs and function calls."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -11,7 +11,14 @@ from stridecut.core.index import MAX_RANK
 from stridecut.errors import LimitError
 from stridecut.models.onnx.shapes import constants
 from stridecut.models.onnx.shapes.control import CONTROL_FLOW
-from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Body, NodeRequirement, Tensor
+from stridecut.models.onnx.shapes.results import (
+    OPAQUE,
+    Analysis,
+    Body,
+    Gap,
+    NodeRequirement,
+    Tensor,
+)
 from stridecut.models.onnx.shapes.rules import RULES, Call, Unreadable, fallback
 from stridecut.models.onnx.shapes.size_facts import FreshSymbols, SizeFacts, has_cases
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
@@ -122,8 +129,11 @@ class Walk:
 
     def _close(self, known: SizeFacts, first_slice: int) -> None:
         """Restate what was found along the way in the light of all that is known at the end."""
-        value = known.settled
-        tensor = cache(partial(Tensor.map, change=value))
+
+        @cache
+        def tensor(found: Tensor) -> Tensor:
+            return found.map((known.on_trust() if found.trusted else known).settled)
+
         for body in known.bodies:
             body.facts = known.facts
             body.tensors = {name: tensor(found) for name, found in body.tensors.items()}
@@ -131,6 +141,7 @@ class Walk:
         for position in range(first_slice, len(slices)):
             site = slices[position]
             if site.body in own:
+                value = (known.on_trust() if site.trusted else known).settled
                 shape_in = site.shape_in and tuple(map(value, site.shape_in))
                 output = site.body.tensors.get(site.node.output[0]) if site.node.output else None
                 op = site.op.map_bounds(value) if site.op.symbols else site.op
@@ -139,7 +150,13 @@ class Walk:
 
     def checkpoint(self) -> Callable[[], None]:
         found = self.analysis
-        lists: list[list[Any]] = [found.bodies, found.slices, found.requirements, found.premises]
+        lists: list[list[Any]] = [
+            found.bodies,
+            found.slices,
+            found.requirements,
+            found.limits,
+            found.gaps,
+        ]
         lengths = list(map(len, lists))
 
         def forget() -> None:
@@ -159,12 +176,14 @@ class Walk:
         path = _path(call, attribute)
         body = self._open(Body(graph, path, outer, outer.opset, guard, known.facts), known)
         names = [value.name for value in graph.input]
-        body.tensors.update(zip(names, chain(inputs, repeat(OPAQUE)), strict=False))
+        given = _marked(inputs) if call.trusted else inputs
+        body.tensors.update(zip(names, chain(given, repeat(OPAQUE)), strict=False))
         first_slice = len(self.analysis.slices)
         self.frames.append(self.frames[-1])
         self._nodes(body, known)
         self.frames.pop()
         outputs = [body.tensor(value.name).map(known.settled) for value in graph.output]
+        call.trusted |= any([tensor.trusted for tensor in outputs])
         if known is not call.known:
             self._close(known, first_slice)
         return outputs
@@ -205,17 +224,27 @@ class Walk:
                     tensors.get(name) or body.tensor(name) if name and name not in absent else None
                     for name in node.input
                 ]
-                outputs = self._outputs(Call(node, inputs, attributes, body, known, self.analysis))
+                call = Call(node, inputs, attributes, body, known, self.analysis)
+                outputs = self._outputs(call)
+                if len(outputs) < len(node.output) or any([t.shape is None for t in outputs]):
+                    outputs = self._with_declared(call, outputs)
             for position, name in enumerate(node.output):
                 if name:
                     tensors[name] = outputs[position] if position < len(outputs) else OPAQUE
 
     def _outputs(self, call: Call) -> list[Tensor]:
-        node, known = call.node, call.known
+        node = call.node
         op, domain = node.op_type, _domain(node.domain)
+        call.trusted = bool(self.analysis.gaps) and any([t and t.trusted for t in call.inputs])
         graphs = [name for name, a in call.attributes.items() if a.type == AttributeProto.GRAPH]
+        function = (
+            None if (domain, op) in RULES else self.functions.get((domain, op, node.overload))
+        )
+        if call.trusted and function is None:
+            call.known = call.known.on_trust()
         if graphs:
             return self._bounded(call, self._control_flow(call, domain, graphs))
+        known = call.known
         settings = [(name, a.SerializeToString()) for name, a in call.attributes.items()]
         key = (
             op,
@@ -234,8 +263,7 @@ class Walk:
         made, needs = len(self.fresh.order), len(self.analysis.requirements)
         slices = len(self.analysis.slices)
         call.inputs = [tensor and tensor.map(known.settled) for tensor in call.inputs]
-        function = self.functions.get((domain, op, node.overload))
-        if function is not None and (domain, op) not in RULES:
+        if function is not None:
             outputs = self._call(call, function)
         else:
             outputs = self._bounded(call, self._apply(call, domain))
@@ -285,12 +313,37 @@ class Walk:
             heavy = getattr(value, "weight", 0) > _MAX_VALUE_WEIGHT
             return None if heavy else value
 
-        return [
+        outputs = [
             Tensor(dtype, None, None, items)
             if shape is None or len(shape) > MAX_RANK
             else Tensor(dtype, tuple(map(size, shape)), values and tuple(map(element, values)))
-            for dtype, shape, values, items in outputs
+            for dtype, shape, values, items, _ in outputs
         ]
+        return _marked(outputs) if call.trusted else outputs
+
+    def _with_declared(self, call: Call, outputs: list[Tensor]) -> list[Tensor]:
+        """Record a node that loses a rank, and go on from the file's word if it has no rule."""
+        node, body = call.node, call.body
+        outputs = outputs + [OPAQUE] * (len(node.output) - len(outputs))
+        lost = [i for i, name in enumerate(node.output) if name and outputs[i].basis == "missing"]
+        key = (_domain(node.domain), node.op_type)
+        if not lost or (*key, node.overload) in self.functions:
+            return outputs
+        if key in RULES or (not key[0] and key[1] in CONTROL_FLOW) or fallback.knows(*key):
+            if all([tensor is None or tensor.basis != "missing" for tensor in call.inputs]):
+                self.analysis.gaps.append(Gap(node, body, False))
+            return outputs
+        for position in lost:
+            kind = body.declared.get(node.output[position])
+            if kind is not None and not self.analysis.proved_only:
+                sizes = tuple(map(self.fresh.for_declared, kind.shape.dim))
+                ranked = kind.HasField("shape") and len(sizes) <= MAX_RANK
+                outputs[position] = Tensor(
+                    kind.elem_type, sizes if ranked else None, trusted=ranked
+                )
+        bridged = all([outputs[position].shape is not None for position in lost])
+        self.analysis.gaps.append(Gap(node, body, bridged))
+        return outputs
 
     def _consider_restart(self, call: Call, first_need: int) -> None:
         if call.known is not self.root or not self.may_restart:
@@ -305,6 +358,10 @@ class Walk:
         self.ranges += found
         if found and self.has_cases:
             raise _Restart
+
+
+def _marked(tensors: Iterable[Tensor]) -> list[Tensor]:
+    return [tensor._replace(trusted=True) for tensor in tensors]
 
 
 def _path(call: Call, part: str) -> str:

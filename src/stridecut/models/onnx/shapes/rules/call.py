@@ -30,6 +30,8 @@ class Call:
     body: Body
     known: SizeFacts
     analysis: Analysis
+    trusted: bool = False
+    """Whether an input rests on a declared shape. If so, `known` is a branch of the body's."""
 
     # The node.
 
@@ -89,7 +91,9 @@ class Call:
         if condition is True:
             return
         for part in self.known.news(condition, enforced):
-            self.analysis.requirements.append(self._need(part, reason.format(*values), enforced))
+            self.analysis.requirements.append(
+                self._need(part, reason.format(*values), enforced and not self.trusted)
+            )
             if enforced and is_cheap(part):
                 self.known.learn(part)
 
@@ -110,12 +114,14 @@ class Call:
             self.require(size >= least, "{} is {}, and must be at least {}", what, size, least)
         return size
 
-    def presume(self, condition: Bool, reason: str) -> bool:
+    def presume(self, condition: Bool, reason: str, firm: bool = False) -> bool:
         """State a limit of a number type, and return whether the rule may count on it."""
-        if self.node.op_type in self.analysis.doubted_ops:
+        analysis = self.analysis
+        if analysis.proved_only or (not firm and self.node.op_type in analysis.doubted_ops):
             return self.known.facts.proves(condition)
         parts = self.known.news(condition, as_fact=False)
-        self.analysis.premises += [self._need(part, reason) for part in parts]
+        analysis.limits += [self._need(part, reason) for part in parts]
+        analysis.firm_limits.update(parts if firm else ())
         return False not in parts
 
     def _need(self, condition: Bool, reason: str, enforced: bool = True) -> NodeRequirement:

@@ -17,6 +17,10 @@ _MAX_CACHED_ATTRIBUTES = 4_096  # bytes
 _PROBE = 5_040  # a size that most divisors go into
 
 
+def knows(domain: str, op: str) -> bool:
+    return isinstance(op, str) and isinstance(domain, str) and onnx.defs.has(op, domain)
+
+
 def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tensor]:
     """Return the outputs as ONNX infers them: nothing for an op that it does not know."""
     names: dict[Int, str] = {}

@@ -8,9 +8,14 @@ from typing import Any
 from stridecut.models.onnx.shapes.constants import INT32, INT64, INTEGER_RANGES
 from stridecut.models.onnx.shapes.rules.call import Call
 from stridecut.symbolic import (
+    INT64_MAX,
+    INT64_MIN,
     Bool,
+    Expr,
     Facts,
     Int,
+    Symbol,
+    all_of,
     branch,
     choose,
     eq,
@@ -25,6 +30,7 @@ from stridecut.symbolic import (
 # Sizes have no bound but their type's, so no sum of them can be proved to fit. A value that
 # fits at these sizes is presumed to; one that overflows sooner is not followed.
 _ORDINARY: dict[int, Facts] = {INT32: Facts(2**24), INT64: Facts(2**10)}
+_IN_MEMORY = Facts(2**40)
 
 
 def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
@@ -41,8 +47,20 @@ def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
     smallest, largest = _ORDINARY[dtype].bounds(value)
     if smallest < low or largest > high:
         return None
+    if dtype == INT64:
+        return None if call.analysis.proved_only and _can_overflow(value) else value
     fits = (value >= low) & (value <= high)
-    return value if dtype == INT64 or call.presume(fits, f"{value} passes through int32") else None
+    return value if call.presume(fits, f"{value} passes through int32") else None
+
+
+def _can_overflow(value: Expr) -> bool:
+    """Whether one axis that still fits in memory could take a value out of int64."""
+    for name in value.symbols:
+        others = all_of([Symbol(other) <= 16 for other in value.symbols - {name}])
+        smallest, largest = _IN_MEMORY.assume(others).bounds(value)
+        if smallest < INT64_MIN or largest > INT64_MAX:
+            return True
+    return False
 
 
 def decided(call: Call, condition: Bool) -> Bool:

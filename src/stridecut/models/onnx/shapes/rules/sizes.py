@@ -90,7 +90,7 @@ def _scaled(call: Call, size: Int, scale: Any) -> Int:
     if exact is None:
         return call.fresh()
     scaled = floats.ratio(size * exact.numerator, exact.denominator, TensorProto.FLOAT, exact.valid)
-    if not call.presume(scaled.valid, "it scales sizes in float32"):
+    if not call.presume(scaled.valid, "it scales sizes in float32", firm=scale == 1):
         return call.fresh()
     return quotient(call.known.facts, scaled.numerator, scaled.denominator)
 

@@ -91,6 +91,8 @@ def _slice(call: Call) -> Tensor:
                 requirements = _faults(call, op, shape)
     except (InvalidSliceError, UndefinedSliceError) as fault:
         error = fault
-    site = OnnxSlice(call.node, call.body, op, shape, result.shape, error, requirements)
+    site = OnnxSlice(
+        call.node, call.body, op, shape, result.shape, error, requirements, call.trusted
+    )
     call.analysis.slices.append(site)
     return result
