@@ -14,8 +14,6 @@ from stridecut.models.report import Finding, Severity
 from stridecut.models.slices import ModelSlice, ModelSlices
 from stridecut.symbolic import Symbol
 
-_HELPERS = ("squeeze", "unsqueeze", "flip")
-
 
 def target_findings(sites: ModelSlices, target: str) -> Iterator[Finding]:
     """Yield the slices that need more than one slice op of the target, or that have no spelling."""
@@ -40,15 +38,13 @@ def _obstacle(op: Op, use: ModelSlice, target: str) -> tuple[Severity, str, tupl
         blind = use.shape is None or None in use.shape or op.has_unknowns
         text = f"no spelling of {python_of(use)} for {target} was found: {error}"
         return "warning" if blind else "error", text, ()
-    if _is_direct(ops):
-        return None
     replacement = tuple(map(repr, ops))
     text = f"{target} cannot run {python_of(use)} as written; use {', then '.join(replacement)}"
-    return "error", text, replacement
+    return None if _is_direct(ops) else ("error", text, replacement)
 
 
 def _is_direct(ops: Chain) -> bool:
-    return len(ops) <= 1 and not any(op.name in _HELPERS for op in ops)
+    return len(ops) <= 1 and not any(op.name in ("squeeze", "unsqueeze", "flip") for op in ops)
 
 
 def _runs_as_written(op: Op, use: ModelSlice, target: str) -> bool:

@@ -1,7 +1,7 @@
 """A Slice node as `simplify` sees it, and the proofs that let it be written more simply."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from stridecut.api.equivalence import compare
 from stridecut.api.reading import select
@@ -27,10 +27,6 @@ class Piece(NamedTuple):
     tensors: tuple[str | None, ...] = (None, None, None)
     """Where the starts, the ends and the steps are computed."""
 
-    @property
-    def constant(self) -> bool:
-        return not any(self.tensors)
-
 
 class SliceNode(NamedTuple):
     """A slice of `source`. No two pieces share an axis, and a constant piece has one axis."""
@@ -38,6 +34,10 @@ class SliceNode(NamedTuple):
     source: str
     shape: Shape | None
     pieces: tuple[Piece, ...]
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple([axis for piece in self.pieces for axis in piece.axes])
 
     @property
     def reads(self) -> list[str]:
@@ -51,19 +51,19 @@ class SliceNode(NamedTuple):
 
     @property
     def meaning(self) -> object:
-        """Equal for two cuts that are sure to take the same elements."""
+        """Equal for two slices that are sure to take the same elements."""
         return frozenset(
             (axis, triple, piece if UNKNOWN in triple else None)
             for piece in self.pieces
             for axis, triple in zip(piece.axes, piece.triples, strict=True)
         )
 
-    def renamed(self, rename: Callable[[str], str]) -> SliceNode:
+    def renamed(self, names: Mapping[str, str]) -> SliceNode:
         pieces = [
-            piece._replace(tensors=tuple([name and rename(name) for name in piece.tensors]))
+            piece._replace(tensors=tuple([n and names.get(n, n) for n in piece.tensors]))
             for piece in self.pieces
         ]
-        return SliceNode(rename(self.source), self.shape, tuple(pieces))
+        return SliceNode(names.get(self.source, self.source), self.shape, tuple(pieces))
 
 
 def constant_pieces(triples: dict[int, Triple]) -> list[Piece]:
@@ -81,25 +81,22 @@ class Prover:
         """Return one safe constant range for ranges applied in turn to an axis, or `None`."""
         if (triples, size) not in self._found:
             try:
-                found = self._search(triples, size)
+                self._found[triples, size] = self._search(triples, size)
             except SliceError:
-                found = None
-            self._found[triples, size] = found
+                self._found[triples, size] = None
         return self._found[triples, size]
 
     def fuse(self, inner: SliceNode, outer: SliceNode) -> SliceNode | None:
-        """Return the one cut that does `inner` and then `outer`, or `None`."""
+        """Return the one slice that does `inner` and then `outer`, or `None`."""
         owners = {axis: piece for piece in inner.pieces for axis in piece.axes}
-        later = [axis for piece in outer.pieces for axis in piece.axes]
-        if len({axis < 0 for axis in (*owners, *later)}) > 1:
+        if len({axis < 0 for axis in inner.axes + outer.axes}) > 1:
             return None  # the rank is unknown, so axes from both ends might be the same
         pieces = dict.fromkeys(inner.pieces)
         for piece in outer.pieces:
             if owners.keys().isdisjoint(piece.axes):
                 pieces[piece] = None
                 continue
-            axis = piece.axes[0]
-            if len(piece.axes) > 1 or len(owners[axis].axes) > 1:
+            if len(piece.axes) > 1 or len(owners[axis := piece.axes[0]].axes) > 1:
                 return None
             size = None if inner.shape is None else inner.shape[axis]
             both = self.constant(owners[axis].triples + piece.triples, size)
@@ -109,13 +106,13 @@ class Prover:
             pieces.update(dict.fromkeys(constant_pieces({axis: both})))
         return SliceNode(inner.source, inner.shape, tuple(sorted(pieces, key=lambda p: p.axes)))
 
-    def _search(self, triples: tuple[Triple, ...], known_size: Int | None) -> Triple | None:
+    def _search(self, triples: tuple[Triple, ...], axis_size: Int | None) -> Triple | None:
         if any(UNKNOWN in triple for triple in triples):
             return None
         if len(triples) > 1 and (trimmed := _joined_trims(triples)):
             return trimmed
         scope = Scope(self.facts)
-        shape = scope.shape([known_size])
+        shape = scope.shape([axis_size])
         ops, reading = list(map(_as_op, triples)), scope.fork()
         selection = select(ops, shape, reading)
         if reading.requirements:
@@ -130,32 +127,32 @@ class Prover:
             return None
         if found == WHOLE:
             return KEEP_ALL
-        triple = _as_triple(found)
-        op = _as_op(triple)
+        op = _as_op(triple := _as_triple(found))
         usable = (self.has_steps or found.step == 1) and _is_safe(op, shape, scope)
         return triple if usable and compare(ops, [op], shape, scope) else None
 
 
-def _joined_trims(triples: Any) -> Triple | None:
+def _joined_trims(triples: tuple[Triple, ...]) -> Triple | None:
     """`x[a:-b][c:-d]` is `x[a+c:-(b+d)]` at every size, so the commonest chain needs no search."""
     front = back = 0
     for start, end, step in triples:
-        if step != 1 or not (type(start) is type(end) is int) or start < 0 or 0 <= end < INT64_MAX:
+        if not (type(start) is int and type(end) is int and step == 1):
+            return None
+        if start < 0 or 0 <= end < INT64_MAX:
             return None
         front, back = front + start, back + min(end, 0)
     return (front, back or INT64_MAX, 1) if max(front, -back) < INT64_MAX else None
 
 
 def _as_op(triple: Triple) -> Slice:
-    start, end, step = triple
-    return Slice(starts=[start], ends=[end], steps=[step])
+    return Slice(starts=triple[:1], ends=triple[1:2], steps=triple[2:])
 
 
-def _as_triple(found: Any) -> Triple:
+def _as_triple(found: Range) -> Triple:
     """Spell a constant range, saturating its bounds."""
-    absent = KEEP_ALL if found.step > 0 else (-1, INT64_MIN, -1)
+    absent = KEEP_ALL if type(found.step) is int and found.step > 0 else (-1, INT64_MIN, -1)
     start, end, step = (
-        default if bound is None else max(min(bound, INT64_MAX), INT64_MIN)
+        max(min(bound, INT64_MAX), INT64_MIN) if type(bound) is int else default
         for bound, default in zip(found, absent, strict=True)
     )
     return start, end, step

@@ -1,55 +1,62 @@
 """Rewriting the slices of one graph or function."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import groupby
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, helper, numpy_helper
+from onnx import FunctionProto, GraphProto, NodeProto, helper, numpy_helper
 
+from stridecut.core.index import Bound
 from stridecut.models.onnx.graph import keep_only, output_names, reads
 from stridecut.models.onnx.simplify.proofs import Prover, SliceNode
 
 _MAX_PASSES = 8
 
 
-class Rewriter:
-    """Holds a body's nodes by position while cuts are merged and fused, then writes them back."""
+type Holder = GraphProto | FunctionProto
 
-    def __init__(self, body: Any, prover: Prover, was_read: set[str], tally: Counter[str]) -> None:
+
+def defined_names(body: Holder) -> set[str]:
+    values = (*body.input, *body.output, *body.value_info, *getattr(body, "initializer", ()))
+    named = {value if isinstance(value, str) else value.name for value in values}
+    return named.union(*[node.output for node in body.node])
+
+
+class Rewriter:
+    """Holds a body's nodes by position while slices are merged and fused, then writes them back."""
+
+    def __init__(self, body: Holder, prover: Prover, was_read: set[str], tally: Counter[str]):
         self.body, self.prover, self.was_read, self.tally = body, prover, was_read, tally
         self.nodes: dict[int, NodeProto] = dict(enumerate(body.node))
-        self.cuts: dict[int, SliceNode] = {}
+        self.slices: dict[int, SliceNode] = {}
         self.changed: set[int] = set()
-        """The cuts that their nodes no longer spell."""
+        """The slices that their nodes no longer spell."""
         self.values: dict[int, object] = {}
-        """For a cut whose few elements are all known, those elements."""
+        """For a slice whose few elements are all known, those elements."""
         self.twins: dict[str, str] = {}
         """For a sliced weight, the first one with the same content."""
         self._gone: set[str] = set()
 
-    def replace(self, position: int, op_type: str, inputs: list[str], **attributes: Any) -> None:
+    def replace(self, position: int, op_type: str, inputs: list[str], **attributes: object) -> None:
         node = self.nodes[position]
-        node.op_type = op_type
-        node.input[:] = inputs
+        node.op_type, node.input[:] = op_type, inputs
         del node.attribute[:]
         node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
-        self.cuts.pop(position, None)
+        self.slices.pop(position, None)
 
     def run(self) -> None:
-        for _ in range(_MAX_PASSES):
+        for passes in range(_MAX_PASSES + 1):
             self._merge()
             self._sweep()
-            if not self._fuse():
+            if passes == _MAX_PASSES or not self._fuse():
                 return
-        self._merge()
-        self._sweep()
 
     def _reads(self, position: int) -> list[str]:
-        if position in self.changed and position in self.cuts:
-            return self.cuts[position].reads
-        return reads(self.nodes[position])
+        respelled = position in self.changed and position in self.slices
+        return self.slices[position].reads if respelled else reads(self.nodes[position])
 
     def _merge(self) -> None:
         """Bypass identities and repeats. An Identity keeps a name that is still needed."""
@@ -58,21 +65,21 @@ class Rewriter:
         for position, node in self.nodes.items():
             if aliases and not aliases.keys().isdisjoint(node.input):
                 node.input[:] = [aliases.get(name, name) for name in node.input]
-            if position not in self.cuts:
+            if position not in self.slices:
                 continue
-            cut = self.cuts[position] = self.cuts[position].renamed(lambda n: aliases.get(n, n))
-            key = self.values.get(position) or (self.twins.get(cut.source, cut.source), cut.meaning)
-            same = first.setdefault(key, node.output[0]) if cut.pieces else cut.source
+            found = self.slices[position] = self.slices[position].renamed(aliases)
+            key = self.values.get(position) or (
+                self.twins.get(found.source, found.source),
+                found.meaning,
+            )
+            same = first.setdefault(key, node.output[0]) if found.pieces else found.source
             if same != node.output[0]:
-                self.tally["repeats" if cut.pieces else "identities"] += 1
+                self.tally["repeats" if found.pieces else "identities"] += 1
                 aliases[node.output[0]] = same
                 self.replace(position, "Identity", [same])
 
     def _readers(self) -> Counter[str]:
-        counts = Counter(output_names(self.body))
-        for position in self.nodes:
-            counts.update(self._reads(position))
-        return counts
+        return Counter(chain(output_names(self.body), *map(self._reads, self.nodes)))
 
     def _sweep(self) -> None:
         """Remove the nodes that were read once and are not now."""
@@ -90,107 +97,89 @@ class Rewriter:
                         pending.append(source)
                 self._gone.update(outputs)
                 del self.nodes[position]
-                self.cuts.pop(position, None)
+                self.slices.pop(position, None)
 
     def _fuse(self) -> bool:
         """Fold a slice into its readers, where all of them are slices that can take it."""
         counts = self._readers()
         followers: dict[str, list[int]] = {}
-        for position, cut in self.cuts.items():
-            followers.setdefault(cut.source, []).append(position)
-        before = len(self.cuts)
-        for position in list(self.cuts):
-            name = self.nodes[position].output[0]
-            readers = followers.get(name, [])
+        for position, found in self.slices.items():
+            followers.setdefault(found.source, []).append(position)
+        before = len(self.slices)
+        for position in list(self.slices):
+            readers = followers.get(name := self.nodes[position].output[0], [])
             if not readers or len(readers) != counts[name] or min(readers) <= position:
                 continue
-            if fused := self._fused(self.cuts[position], readers):
-                self.cuts.update(fused)
+            if fused := self._fused(self.slices[position], readers):
+                self.slices.update(fused)
                 self.changed.update(fused)
                 self.tally["fused"] += 1
                 self._gone.add(name)
-                del self.nodes[position], self.cuts[position]
-        return len(self.cuts) < before
+                del self.nodes[position], self.slices[position]
+        return len(self.slices) < before
 
     def _fused(self, inner: SliceNode, readers: list[int]) -> dict[int, SliceNode] | None:
         fused = {}
         for position in readers:
-            if (cut := self.prover.fuse(inner, self.cuts[position])) is None:
+            if (found := self.prover.fuse(inner, self.slices[position])) is None:
                 return None
-            fused[position] = cut
-        added = sum(cut.joins - self.cuts[at].joins for at, cut in fused.items()) - inner.joins
+            fused[position] = found
+        added = (
+            sum(found.joins - self.slices[at].joins for at, found in fused.items()) - inner.joins
+        )
         return fused if added <= 1 else None  # one node goes, so the graph never grows
 
-    def write(self, fresh_name: Callable[[], str], use_initializers: bool) -> None:
+    def write(self, names: Iterator[str], use_initializers: bool) -> None:
         """Put the nodes back in the body, with the constants that they need."""
-        writer = _Writer(
-            self.body, fresh_name, use_initializers and isinstance(self.body, GraphProto)
-        )
-        order: list[NodeProto] = []
+        writer = _Writer(self.body, names, use_initializers)
         for position, node in self.nodes.items():
-            if position in self.changed and position in self.cuts:
-                cut = self.cuts[position]
+            if position in self.changed and (found := self.slices.get(position)):
                 if self.prover.has_steps:
-                    self.replace(position, "Slice", writer.inputs(cut))
+                    self.replace(position, "Slice", writer.inputs(found))
                 else:
-                    self.replace(position, "Slice", [cut.source], **_attributes(cut))
-                order += writer.take_nodes()
-            order.append(node)
-        ranks = {id(node): rank for rank, node in enumerate(order)}
-        self.body.node.sort(key=lambda node: ranks.get(id(node), len(order)))
-        del self.body.node[len(order) :]
+                    starts, ends, _ = zip(*[p.triples[0] for p in found.pieces], strict=True)
+                    lists = {"starts": starts, "ends": ends, "axes": found.axes}
+                    self.replace(position, "Slice", [found.source], **lists)
+            writer.order.append(node)
+        ranks = {id(node): rank for rank, node in enumerate(writer.order)}
+        self.body.node.sort(key=lambda node: ranks.get(id(node), len(ranks)))
+        del self.body.node[len(ranks) :]
         alive = {name for node in self.body.node for name in node.output}
-        alive.update(getattr(value, "name", value) for value in self.body.input)
-        dead = self._gone - alive
+        dead = self._gone - alive - {getattr(value, "name", value) for value in self.body.input}
         for values in (self.body.value_info, getattr(self.body, "initializer", [])):
             keep_only(values, lambda value: value.name not in dead)
 
 
-def _attributes(cut: SliceNode) -> dict[str, list[Any]]:
-    starts, ends, _ = zip(*[piece.triples[0] for piece in cut.pieces], strict=True)
-    return {"starts": list(starts), "ends": list(ends), "axes": [p.axes[0] for p in cut.pieces]}
-
-
 class _Writer:
-    """Adds the tensors that hold a cut's bounds. Equal constants are shared."""
+    """Adds the tensors that hold a slice's bounds. Equal constants are shared."""
 
-    def __init__(self, body: Any, fresh_name: Callable[[], str], use_initializers: bool) -> None:
-        self.body, self.fresh_name, self.use_initializers = body, fresh_name, use_initializers
-        self._constants: dict[tuple[Any, ...], str] = {}
-        self._nodes: list[NodeProto] = []
+    def __init__(self, body: Holder, names: Iterator[str], use_initializers: bool) -> None:
+        self.body, self.names, self.use_initializers = body, names, use_initializers
+        self.order: list[NodeProto] = []
+        self._constant = cache(self._new_constant)
 
-    def inputs(self, cut: SliceNode) -> list[str]:
-        starts, ends, steps = (self._joined(list(self._parts(cut, role))) for role in range(3))
-        axes = self._constant(tuple([axis for piece in cut.pieces for axis in piece.axes]))
-        return [cut.source, starts, ends, axes, steps]
+    def inputs(self, found: SliceNode) -> list[str]:
+        starts, ends, steps = (self._bounds(found, role) for role in range(3))
+        return [found.source, starts, ends, self._constant(found.axes), steps]
 
-    def take_nodes(self) -> list[NodeProto]:
-        """Return the nodes added since the last call."""
-        nodes, self._nodes = self._nodes, []
-        return nodes
-
-    def _parts(self, cut: SliceNode, role: int) -> Iterator[str]:
-        for tensor, pieces in groupby(cut.pieces, key=lambda piece: piece.tensors[role]):
+    def _bounds(self, found: SliceNode, role: int) -> str:
+        parts: list[str] = []
+        for tensor, pieces in groupby(found.pieces, key=lambda piece: piece.tensors[role]):
             if tensor:
-                yield from (tensor for _ in pieces)
+                parts += [tensor for _ in pieces]
             else:
-                yield self._constant(tuple([t[role] for piece in pieces for t in piece.triples]))
-
-    def _joined(self, parts: list[str]) -> str:
+                parts.append(self._constant(tuple([t[role] for p in pieces for t in p.triples])))
         return parts[0] if len(parts) == 1 else self._add("Concat", parts, axis=0)
 
-    def _constant(self, values: tuple[Any, ...]) -> str:
-        if values not in self._constants:
-            tensor = numpy_helper.from_array(np.array(values, np.int64))
-            if self.use_initializers:
-                self._constants[values] = tensor.name = self.fresh_name()
-                self.body.initializer.append(tensor)
-            else:
-                self._constants[values] = self._add("Constant", [], value=tensor)
-        return self._constants[values]
+    def _new_constant(self, values: tuple[Bound, ...]) -> str:
+        tensor = numpy_helper.from_array(np.array(values, np.int64))
+        if not (self.use_initializers and isinstance(self.body, GraphProto)):
+            return self._add("Constant", [], value=tensor)
+        tensor.name = next(self.names)
+        self.body.initializer.append(tensor)
+        return tensor.name
 
     def _add(self, op_type: str, inputs: list[str], **attributes: Any) -> str:
-        name = self.fresh_name()
-        self.body.node.append(helper.make_node(op_type, inputs, [name], **attributes))
-        self._nodes.append(self.body.node[-1])
-        return name
+        self.body.node.append(helper.make_node(op_type, inputs, [next(self.names)], **attributes))
+        self.order.append(self.body.node[-1])
+        return self.order[-1].output[0]

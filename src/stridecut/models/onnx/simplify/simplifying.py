@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import count
-from typing import Any
 
 import onnx
 from onnx import TensorProto
@@ -14,13 +13,13 @@ from onnx import TensorProto
 from stridecut.core.index import UNKNOWN
 from stridecut.dialects.base.op import is_opaque, items
 from stridecut.models.onnx import io
-from stridecut.models.onnx.graph import output_names, reads
+from stridecut.models.onnx.graph import reads
 from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
 from stridecut.models.onnx.simplify.proofs import Piece, Prover, SliceNode, Triple, constant_pieces
-from stridecut.models.onnx.simplify.rewriting import Rewriter
+from stridecut.models.onnx.simplify.rewriting import Holder, Rewriter, defined_names
 from stridecut.models.report import counted
-from stridecut.symbolic import INT64_MAX, Assumptions, Facts
+from stridecut.symbolic import INT64_MAX, Assumptions, Facts, symbols_of
 
 REWRITES = {
     "identities": "identities dropped",
@@ -31,6 +30,7 @@ REWRITES = {
     "respelled": "respelled without a hazard",
 }
 
+_FOLDED = (TensorProto.INT32, TensorProto.INT64)
 _BOUND_INPUTS = (1, 2, 4)  # starts, ends and steps
 _FIRST_WITH_STEPS, _FIRST_WITH_INTEGER_CONSTANTS, _FIRST_IR_WITH_FREE_INITIALIZERS = 10, 9, 4
 
@@ -46,7 +46,7 @@ class Simplification:
     nodes_after: int
     rewrites: dict[str, int]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "model"}
 
     def lines(self) -> Iterator[str]:
@@ -69,81 +69,71 @@ def simplify(
     inputs and outputs keep their names. The given model is never changed. Raises `SliceError`
     for a file that cannot be read, or an output that is the input.
 
-    >>> result = simplify("tests/models/data/focus_ts.onnx")
-    >>> result.slices_before > result.slices_after
-    True
+    >>> model = onnx.parser.parse_model('''<ir_version: 8, opset_import: ["": 9]>
+    ...     g (float[n] x) => (float[?] y) {
+    ...         t = Slice<starts=[1], ends=[-1]>(x)  y = Slice<starts=[1], ends=[-1]>(t) }''')
+    >>> simplify(model).slices_after
+    1
     """
     loaded = io.load_to_change(model)
-    slices_before, nodes_before = _size(loaded.proto)
+    before = _op_types(loaded.proto)
     tally = _rewrite(analyse(loaded, assume))
-    slices_after, nodes_after = _size(loaded.proto)
+    after = _op_types(loaded.proto)
     if output is not None:
         io.save(loaded.proto, output, loaded.path)
-    rewrites = {kind: tally[kind] for kind in REWRITES}
-    return Simplification(
-        loaded.proto, slices_before, slices_after, nodes_before, nodes_after, rewrites
-    )
+    counts = before.count("Slice"), after.count("Slice"), len(before), len(after)
+    return Simplification(loaded.proto, *counts, {kind: tally[kind] for kind in REWRITES})
 
 
-def _size(proto: onnx.ModelProto) -> tuple[int, int]:
-    kinds = [node.op_type for body in io.bodies(proto) for node in body.node]
-    return kinds.count("Slice"), len(kinds)
+def _op_types(proto: onnx.ModelProto) -> list[str]:
+    return [node.op_type for body in io.bodies(proto) for node in body.node]
 
 
 def _rewrite(analysis: Analysis) -> Counter[str]:
     proto = analysis.model.proto
     bodies = list(io.bodies(proto))  # each before those nested in it
     was_read = [{name for node in body.node for name in reads(node)} - {""} for body in bodies]
-    taken = set().union(*was_read, *map(_defined, bodies))
+    taken = set().union(*was_read, *map(defined_names, bodies))
     fresh = (name for i in count() if (name := f"slice_bounds_{i}") not in taken)
-    literals = {name for body in bodies for name in _literals(body)}
+    literals = set().union(*map(_literals, bodies))
     in_function = {id(body) for body in io.nested(proto.functions)}
-    sites: dict[int, list[OnnxSlice]] = {}
-    for site in analysis.slices:
-        sites.setdefault(id(site.node), []).append(site)
+    by_node: dict[int, list[OnnxSlice]] = {}
+    for sliced in analysis.slices:
+        by_node.setdefault(id(sliced.node), []).append(sliced)
     tally: Counter[str] = Counter()
     for body, names in zip(reversed(bodies), reversed(was_read), strict=True):
-        found = {at: sites[id(node)] for at, node in enumerate(body.node) if id(node) in sites}
+        found = {at: by_node[id(node)] for at, node in enumerate(body.node) if id(node) in by_node}
         shared = id(body) in in_function or any(len(group) > 1 for group in found.values())
         context = next((group[0].body for group in found.values()), analysis.main)
         prover = Prover(Facts() if shared else context.facts, context.opset >= _FIRST_WITH_STEPS)
         rewriter = Rewriter(body, prover, names, tally)
         own_literals = set(_literals(body))
-        for position, (site, *_) in found.items():
-            if site.error or site.requirements or site.body.guard is False:
+        for position, (sliced, *_) in found.items():
+            unclear = len(sliced.node.output) != 1 or is_opaque(sliced.op.axes or ())
+            if unclear or sliced.error or sliced.requirements or sliced.body.guard is False:
                 continue
-            if len(site.node.output) != 1 or is_opaque(site.op.axes or ()):
-                continue
-            if not shared and not _fold(rewriter, position, site):
-                _admit(rewriter, position, site, literals)
-            elif shared and _is_literal(site.node, own_literals):
+            if not shared and not _fold(rewriter, position, sliced):
+                _admit(rewriter, position, sliced, literals)
+            elif shared and _is_literal(sliced.node, own_literals):
                 # Each call has its own shapes, so only what holds for every shape is done.
-                _admit(rewriter, position, site._replace(shape_in=None), literals)
-        rewriter.twins = _twins(body, {cut.source for cut in rewriter.cuts.values()} & own_literals)
+                _admit(rewriter, position, sliced._replace(shape_in=None), literals)
+        rewriter.twins = _twins(body, {s.source for s in rewriter.slices.values()} & own_literals)
         rewriter.run()
-        rewriter.write(fresh.__next__, proto.ir_version >= _FIRST_IR_WITH_FREE_INITIALIZERS)
+        rewriter.write(fresh, proto.ir_version >= _FIRST_IR_WITH_FREE_INITIALIZERS)
     return tally
 
 
-def _twins(body: Any, names: set[str]) -> dict[str, str]:
+def _twins(body: Holder, names: set[str]) -> dict[str, str]:
     """Map each named initializer to the first with the same content, as each layer's mask has."""
     first: dict[object, str] = {}
-    twins = {}
-    for tensor in getattr(body, "initializer", ()):
-        if tensor.name in names and not io.is_external(tensor) and (data := tensor.raw_data):
-            content = tensor.data_type, tuple(tensor.dims), sha256(data).digest()
-            twins[tensor.name] = first.setdefault(content, tensor.name)
-    return twins
+    return {
+        t.name: first.setdefault((t.data_type, *t.dims, sha256(data).digest()), t.name)
+        for t in getattr(body, "initializer", ())
+        if t.name in names and not io.is_external(t) and (data := t.raw_data)
+    }
 
 
-def _defined(body: Any) -> Iterator[str]:
-    yield from (name for node in body.node for name in node.output)
-    yield from output_names(body)
-    for value in (*body.input, *body.value_info, *getattr(body, "initializer", ())):
-        yield getattr(value, "name", value)
-
-
-def _literals(body: Any) -> Iterator[str]:
+def _literals(body: Holder) -> Iterator[str]:
     if isinstance(body, onnx.GraphProto):
         inputs = {value.name for value in body.input}
         yield from (tensor.name for tensor in body.initializer if tensor.name not in inputs)
@@ -159,27 +149,24 @@ def _is_literal(node: onnx.NodeProto, literals: set[str]) -> bool:
     )
 
 
-def _fold(rewriter: Rewriter, position: int, site: OnnxSlice) -> bool:
+def _fold(rewriter: Rewriter, position: int, sliced: OnnxSlice) -> bool:
     """Replace a slice of known integers by its value. Returns whether it did."""
-    result: Any = site.body.tensor(site.node.output[0])
-    if result.dtype not in (TensorProto.INT32, TensorProto.INT64) or result.shape is None:
-        return False
-    if result.values is None or None in result.values:
+    dtype, shape, values = (result := sliced.body.tensor(sliced.node.output[0]))[:3]
+    if dtype not in _FOLDED or shape is None or values is None or None in values:
         return False
     rewriter.values[position] = result
-    if site.body.opset < _FIRST_WITH_INTEGER_CONSTANTS or not all(
-        type(value) is int for value in (*result.values, *result.shape)
-    ):
+    dims = [size for size in shape if type(size) is int]  # all, since the elements are listed
+    if sliced.body.opset < _FIRST_WITH_INTEGER_CONSTANTS or any(map(symbols_of, shape + values)):
         return False
-    tensor = onnx.helper.make_tensor("", result.dtype, result.shape, result.values)
+    tensor = onnx.helper.make_tensor("", dtype, dims, values)
     rewriter.replace(position, "Constant", [], value=tensor)
     rewriter.tally["folded"] += 1
     return True
 
 
-def _admit(rewriter: Rewriter, position: int, site: OnnxSlice, literals: set[str]) -> None:
+def _admit(rewriter: Rewriter, position: int, sliced: OnnxSlice, literals: set[str]) -> None:
     """Hand a slice to the rewriter, with bounds as constant as they can be proved."""
-    node, op, shape, tally = site.node, site.op, site.shape_in, rewriter.tally
+    node, op, shape, tally = sliced.node, sliced.op, sliced.shape_in, rewriter.tally
     length = op.common_length("starts", "ends", "axes", "steps")
     if length is None:
         return
@@ -195,29 +182,28 @@ def _admit(rewriter: Rewriter, position: int, site: OnnxSlice, literals: set[str
     if all(plain.values()):
         pieces = constant_pieces(plain)  # type: ignore[arg-type]
         respelled = not computed and any(written[p.axes[0]] != p.triples[0] for p in pieces)
-    elif (piece := _computed_piece(site, written, rewriter.prover.facts)) is not None:
+    elif (piece := _computed_piece(sliced, written, rewriter.prover.facts)) is not None:
         pieces, respelled = [piece], False
     else:
         return
-    cut = rewriter.cuts[position] = SliceNode(node.input[0], shape, tuple(pieces))
-    if pieces and (respelled or not computed <= set(cut.reads)):
+    found = rewriter.slices[position] = SliceNode(node.input[0], shape, tuple(pieces))
+    if pieces and (respelled or not computed <= set(found.reads)):
         rewriter.changed.add(position)
         tally["respelled" if respelled else "constant_bounds"] += 1
 
 
-def _computed_piece(site: OnnxSlice, written: dict[int, Triple], facts: Facts) -> Piece | None:
+def _computed_piece(sliced: OnnxSlice, written: dict[int, Triple], facts: Facts) -> Piece | None:
     """Keep the lists that vary as tensors, and make the others constant."""
     lists = [list(bounds) for bounds in zip(*written.values(), strict=True)]
-    bounds: Any = written.items()
-    if site.shape_in and all(
-        UNKNOWN not in (end, step) and facts.proves((end >= site.shape_in[axis]) & (step > 0))
-        for axis, (_, end, step) in bounds
+    if (shape := sliced.shape_in) and all(
+        end is not UNKNOWN and step is not UNKNOWN and facts.proves((end >= shape[a]) & (step > 0))
+        for a, (_, end, step) in written.items()
     ):
         lists[1] = [INT64_MAX] * len(written)
     tensors = [
-        None if all(type(bound) is int for bound in listed) else site.node.input[slot]
+        None if all(type(bound) is int for bound in listed) else sliced.node.input[slot]
         for listed, slot in zip(lists, _BOUND_INPUTS, strict=True)
     ]
-    if any(name and site.body.tensor(name).dtype != TensorProto.INT64 for name in tensors):
+    if any(name and sliced.body.tensor(name).dtype != TensorProto.INT64 for name in tensors):
         return None  # all lists of one node have one type, and constants are written as int64
     return Piece(tuple(written), tuple(zip(*lists, strict=True)), tuple(tensors))
