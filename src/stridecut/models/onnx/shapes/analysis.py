@@ -17,11 +17,13 @@ FIXED_SIZE = "stridecut.size."
 _MAX_RESTARTS = 6
 
 
-def analyse(model: ModelLike, assume: Assumptions = (), *, proved_only: bool = False) -> Analysis:
+def analyse(
+    model: ModelLike, assume: Assumptions = (), *, proved_only: bool = False, trust: bool = False
+) -> Analysis:
     """Return what holds on every input on which the model runs.
 
-    Two things are taken without proof, unless `proved_only` is set: that sizes stay within
-    `Analysis.limits`, and the declared shapes of ops that have no rule (`Tensor.trusted`).
+    Unless `proved_only` is set, sizes are presumed to stay within `Analysis.limits`. With
+    `trust`, an op that has no rule gets the shapes that the file declares (`Tensor.trusted`).
     Raises `SliceError` for a file that is no model, and for assumptions that contradict each
     other or name no input size.
 
@@ -36,7 +38,7 @@ def analyse(model: ModelLike, assume: Assumptions = (), *, proved_only: bool = F
     assumed = input_facts(loaded, symbols, assume)
     doubted: list[NodeRequirement] = []
     while True:  # each round doubts one more type of op
-        analysis = _walked(partial(Analysis, loaded, symbols, assumed, proved_only, doubted))
+        analysis = _walked(partial(Analysis, loaded, symbols, assumed, proved_only, trust, doubted))
         if not (reachable := within_reach(analysis)):
             return analysis
         doubted = [*doubted, *reachable]

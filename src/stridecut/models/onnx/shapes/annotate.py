@@ -94,7 +94,7 @@ def shapes(
     resolved 1 of 1 dimensions in 1 tensors
     """
     loaded = load_to_change(model)
-    analysis = analyse(loaded, assume)
+    analysis = analyse(loaded, assume, trust=True)
     annotate(analysis)
     if output is not None:
         save(loaded.proto, output, loaded.path)

@@ -135,7 +135,9 @@ class Analysis:
     assumed: Facts
     """The caller's assumptions alone."""
     proved_only: bool
-    """Whether no limit is presumed, and no declared shape is trusted."""
+    """Whether no limit is presumed."""
+    trust: bool
+    """Whether an op that has no rule gets the shapes that the file declares."""
     reachable_limits: list[NodeRequirement]
     """Limits that a real run could pass. Nothing is presumed at ops of their types."""
     bodies: list[Body] = field(default_factory=list)

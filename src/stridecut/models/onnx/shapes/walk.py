@@ -335,7 +335,7 @@ class Walk:
             return outputs
         for position in lost:
             kind = body.declared.get(node.output[position])
-            if kind is not None and not self.analysis.proved_only:
+            if kind is not None and self.analysis.trust:
                 sizes = tuple(map(self.fresh.for_declared, kind.shape.dim))
                 ranked = kind.HasField("shape") and len(sizes) <= MAX_RANK
                 outputs[position] = Tensor(
