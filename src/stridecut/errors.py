@@ -11,6 +11,10 @@ class InvalidSliceError(SliceError):
     """The slice is malformed, or its own framework refuses it."""
 
 
+class SliceIndexError(InvalidSliceError, IndexError):
+    """A pick is out of range, or the index does not fit the rank: NumPy's `IndexError`."""
+
+
 class UndefinedSliceError(SliceError):
     """The op's runtime crashes, reads foreign memory, or disagrees with itself."""
 

@@ -1,10 +1,12 @@
 """Whether two slices are equal at every size: a proof, or a counterexample."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
 
+from stridecut.api.infer import shape_after
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Spec, free_symbols, ops_of
 from stridecut.core.index import MAX_RANK
@@ -24,7 +26,7 @@ from stridecut.symbolic import (
     symbols_of,
 )
 
-_RANKS_PAST_LIMITS = 10  # no framework's own limit on rank is higher
+_LOW_RANKS = 10  # frameworks have special paths for these, so each is tried
 _SMALL_SIZES = 6
 _SMALL_TRIES = 500
 
@@ -72,10 +74,13 @@ def compare_at_every_rank(
     except Indeterminate:
         named, holds = 0, None  # a counterexample may still turn up
     limited = any(op.name != "numpy" for op in (*left, *right))
-    highest = max(2 * named + 1, _RANKS_PAST_LIMITS * limited)
+    highest = max(2 * named + 1, _LOW_RANKS * limited)
     if highest > MAX_RANK // 8:
         return Equivalence(None)
-    for rank in range(highest + 1):
+    ranks = set(range(highest + 1))
+    if limited and holds:
+        ranks |= {_rank_at_limit(ops, highest, scope) for ops in (left, right)}
+    for rank in sorted(ranks):
         inner = scope.fork()
         shape = inner.shape((None,) * rank)
         answer = compare(left, right, shape, inner, if_left_runs)
@@ -83,6 +88,27 @@ def compare_at_every_rank(
             return Equivalence(False, {"rank": rank, **answer.counterexample})
         holds = holds and answer.holds
     return Equivalence(holds)
+
+
+def _rank_at_limit(ops: Sequence[Op], low: int, scope: Scope) -> int:
+    """Return the rank at which the ops start or stop being refused, from `low` up; or `low`."""
+    scope = scope.fork()
+    shape = scope.shape((None,) * low)
+
+    def refused(rank: int) -> bool | None:
+        padded = shape[: low // 2] + (1,) * (rank - low) + shape[low // 2 :]  # unnamed axes
+        try:
+            shape_after(ops, padded, scope.fork())
+        except InvalidSliceError, UndefinedSliceError:
+            return True
+        except LimitError:
+            return None  # our limit, not an op's
+        return False
+
+    if (usual := refused(low)) == refused(MAX_RANK):
+        return low
+    rank = bisect_left(range(MAX_RANK), True, low, key=lambda rank: refused(rank) != usual)
+    return low if refused(rank) is None else rank
 
 
 def compare(

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, overload
+from types import EllipsisType
+from typing import Any, SupportsIndex, overload
 
-from stridecut.core.index import AXIS_SIZE, from_python, refuse_advanced
+from stridecut.core.index import AXIS_SIZE, Unknown, from_python
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
-from stridecut.symbolic import as_int, substitute
+from stridecut.symbolic import Expr, as_int, substitute
 
-type Spec = Any
+type Item = SupportsIndex | slice | EllipsisType | str | Expr | Unknown | None
+type Spec = Item | tuple[Item, ...] | Op | Chain | Mapping[str, object]
 """A Python basic index, its text, an op, an op's `repr` or JSON form, or a chain."""
 
 MAX_CHAIN = 100_000
@@ -92,15 +94,11 @@ def ops_of(spec: Spec) -> tuple[Op, ...]:
             from stridecut.api.spec_text import op_of_record
 
             return (op_of_record(spec),)
-        if isinstance(spec, list) and any(
-            isinstance(item, Op | str | slice | tuple) for item in spec
-        ):
+        if isinstance(spec, list) and any(isinstance(s, Op | str | slice | tuple) for s in spec):
             raise InvalidSliceError(
                 "a list is advanced indexing, not a spec; use a tuple for one entry per axis, "
                 "or chain(*specs) to apply several in order"
             )
-        if isinstance(spec, list):
-            raise refuse_advanced("an index of type list")
     return (BasicIndex.of(from_python(spec)),)
 
 

@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import typer
 
@@ -66,4 +67,6 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # Being terminated unwinds like Ctrl-C, so that no partial file is left.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, TextIOWrapper):  # a pipe's encoding may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from enum import Enum
 from types import EllipsisType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from stridecut.errors import InvalidSliceError, LimitError, quoted
+from stridecut.errors import InvalidSliceError, LimitError, SliceIndexError, quoted
 from stridecut.symbolic import Expr, Symbol, as_int
 
 MAX_RANK = 1_024
@@ -122,7 +122,7 @@ def from_python(spec: object) -> Index:
     return tuple(entries)
 
 
-def to_python(index: Index) -> tuple[object, ...]:
+def to_python(index: Index) -> tuple[Any, ...]:
     """Return an index with integer bounds in the form that `__getitem__` takes."""
     return tuple([slice(*entry) if type(entry) is Range else entry for entry in index])
 
@@ -130,7 +130,7 @@ def to_python(index: Index) -> tuple[object, ...]:
 def validate(index: Index) -> None:
     """Refuse what is wrong at every shape."""
     if index.count(...) > 1:
-        raise InvalidSliceError(f"{quoted(format_index(index))} has more than one ellipsis ('...')")
+        raise SliceIndexError(f"{quoted(format_index(index))} has more than one ellipsis ('...')")
     for position, entry in enumerate(index):
         if type(entry) is Range and entry.step == 0:
             raise InvalidSliceError(f"entry {position} has step 0; a step must not be zero")
@@ -153,7 +153,7 @@ def expand(index: Index, rank: int) -> Index:
         elif entry is not None:
             spare -= 1
     if spare < 0:
-        raise InvalidSliceError(
+        raise SliceIndexError(
             f"too many indices: {quoted(format_index(index))} names {rank - spare} axes, "
             f"but the input has {rank}"
         )

@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from stridecut.core.index import AXIS_SIZE, MAX_RANK, Bound, Unknown
-from stridecut.errors import InvalidSliceError, LimitError, SliceError, UndefinedSliceError, quoted
+from stridecut.errors import (
+    InvalidSliceError,
+    LimitError,
+    SliceError,
+    SliceIndexError,
+    UndefinedSliceError,
+    quoted,
+)
 from stridecut.symbolic import (
     Bool,
     Condition,
@@ -150,6 +157,11 @@ class Scope:
         """State what the op's framework checks. `values` fill the `{}` in `reason`."""
         if condition is not True:
             self._add(condition, InvalidSliceError, reason, values)
+
+    def require_in_range(self, condition: Bool, reason: str, *values: object) -> None:
+        """State that a pick lies inside its axis."""
+        if condition is not True:
+            self._add(condition, SliceIndexError, reason, values)
 
     def require_defined(self, condition: Bool, reason: str, *values: object) -> None:
         """State what keeps the op's runtime from a fault."""

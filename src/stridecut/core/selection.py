@@ -106,7 +106,7 @@ def _pick_value(entry: Entry, size: Int, axis: int, scope: Scope) -> Int:
     reach = (
         (max(position + 1, -position),) if isinstance(position, int) else (position + 1, -position)
     )
-    scope.require(
+    scope.require_in_range(
         all_of([size >= needed for needed in reach]),
         "index {0} is out of range for axis {1} of size {2}; it must be in [{3}, {2})",
         position, axis, size, -size,

@@ -5,10 +5,17 @@ import re
 
 from stridecut.core.index import UNKNOWN, Bound, Index, from_python, refuse_advanced, validate
 from stridecut.errors import InvalidSliceError, quoted
-from stridecut.symbolic.parsing import clean, dotted_name, read_int, source_of, syntax_tree
+from stridecut.symbolic.parsing import (
+    clean,
+    dotted_name,
+    read_int,
+    source_of,
+    syntax_tree,
+    without_comments,
+)
 
 _UNKNOWN_NAME = "__unknown__"
-_SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?)?(?:[^\W\d][\w.]*)? ?(?=\[)")
+_SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?|return )?(?:[^\W\d][\w.]*)? ?(?=\[)")
 _BRACKET = re.compile(r"[][]")
 _SEPARATED_SIZES = re.compile(r"[(\[]? ?(?:\d+|\?)(?:(?: ?[xX\u00d7] ?| )(?:\d+|\?))+ ?[])]?")
 _BARE_QUESTION_MARK = re.compile(r"""(["'])[^"']*\1|\?""")
@@ -33,7 +40,7 @@ def parse_indices(text: str) -> list[Index]:
     >>> [format_index(index) for index in parse_indices("x[1:, np.newaxis][::2]")]
     ['[1:, None]', '[::2]']
     """
-    source = clean(text).removesuffix(";").rstrip()
+    source = clean(without_comments(text)).removesuffix(";").rstrip()
     if not source:
         raise InvalidSliceError("the slice is empty; write '[...]' for the whole input")
     lead = _SUBSCRIPTED.match(source)
@@ -104,7 +111,7 @@ def parse_shape(text: str) -> tuple[Bound, ...]:
     >>> parse_shape("(n, 3, None)"), parse_shape("1x3x8"), parse_shape("torch.Size([2])")
     ((n, 3, ?), (1, 3, 8), (2,))
     """
-    source = clean(text)
+    source = clean(without_comments(text))
     if _SEPARATED_SIZES.fullmatch(source):
         source = ",".join(re.findall(r"\d+|\?", source))
     node = parse_source(source or "()", text, "a shape such as n,3,224")

@@ -36,6 +36,12 @@ _TYPOGRAPHY = str.maketrans(
 )
 _INTEGER_TYPE = re.compile(r"(?:np|numpy)\.u?int\d+")  # how NumPy prints an integer
 _BRACKETS = re.compile(r"[][(){}]")
+_COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|(?<!\w)#[^\r\n]*""")  # `n#2` may be a name
+
+
+def without_comments(text: str) -> str:
+    """Drop the comments from pasted source. Not for names in files, where `#` is no comment."""
+    return _COMMENT.sub(r"\1", text) if "#" in text and len(text) <= MAX_TEXT else text
 
 
 def clean(text: str) -> str:
@@ -54,7 +60,7 @@ def syntax_tree(source: str, shown: str, kind: str) -> ast.expr:
     """Parse cleaned `source`; errors speak of the user's text `shown` as a `kind`."""
     try:
         if "#" in source:  # Python would drop the rest silently, line breaks being gone
-            raise SyntaxError("remove the comment")
+            raise SyntaxError("'#' cannot be part of a name or number")
         return ast.parse(source, mode="eval").body
     except RecursionError, MemoryError:
         raise _too_deep() from None
@@ -223,4 +229,4 @@ def expr(value: object) -> Int:
     >>> expr("min(n, 5) + 1").evaluate(n=9)
     6
     """
-    return as_int(value, "an expression")
+    return as_int(without_comments(value) if isinstance(value, str) else value, "an expression")

@@ -9,7 +9,13 @@ from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.symbolic.conditions import Bool, Condition
 from stridecut.symbolic.decide.budget import Undecided
 from stridecut.symbolic.decide.facts import INT64_MAX, Facts
-from stridecut.symbolic.parsing import clean, dotted_name, read_condition, syntax_tree
+from stridecut.symbolic.parsing import (
+    clean,
+    dotted_name,
+    read_condition,
+    syntax_tree,
+    without_comments,
+)
 
 type Assumptions = str | Iterable[str | Bool] | None
 
@@ -46,7 +52,7 @@ def _facts(assumptions: tuple[str | Bool, ...], limit: int) -> Facts:
     for item in assumptions:
         if not isinstance(item, str):
             conditions.append((str(item), item))
-        elif text := clean(item):
+        elif text := clean(without_comments(item)):
             tree = syntax_tree(text, item, "an assumption (equality is written ==)")
             for part in tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree]:
                 if names := _signed_names(part):
