@@ -134,3 +134,14 @@ def by_stridecut(spec, shape):
     except sc.InvalidSliceError:
         return None
     return x.shape, x.tolist()
+
+
+def elements(slices, size):
+    taken = range(size)
+    for piece in slices:
+        taken = taken[piece]
+    return taken
+
+
+def fingerprint(slices):
+    return tuple(elements(slices, size) for size in range(45))

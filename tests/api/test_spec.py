@@ -25,6 +25,9 @@ import stridecut as sc
         "slice(1, -1, None), None, ..., slice(None, None, 2)",
         "(slice(np.int64(1), np.int32(-1), None), None, Ellipsis, slice(None, None, 2))",
         "\ufeff[1:\u22121,\u00a0None, \u2026, ::2]",
+        "x[1:-1, None, ..., ::2]  # don't keep [the] rim",
+        "# crop\r\nreturn x[\r\n  1:-1,  # rows\r\n  None, ..., ::2,# 'thin'\r\n]",
+        "numpy(index='[1:-1, None, ..., ::2]')  # outer",
         "[+1:-1:1, None, ..., None:None:2]",
         "numpy(index='[1:-1, None, ..., ::2]')",
     ],
@@ -77,6 +80,20 @@ def test_advanced_indexing_is_refused_by_name(spec):
 def test_bad_specs_name_their_cause(spec, message):
     with pytest.raises(sc.InvalidSliceError, match=message):
         sc.infer_shape(spec, (3, 3))
+
+
+@pytest.mark.parametrize("spec", [7, "[-6]", "[1:][4]", np.s_[0, 0], np.s_[..., ...]], ids=str)
+def test_what_numpy_calls_an_index_error_is_one(spec):
+    for call in (lambda: sc.view(np.arange(5), spec), lambda: sc.infer_shape(spec, (5,))):
+        with pytest.raises(IndexError) as caught:
+            call()
+        assert isinstance(caught.value, sc.InvalidSliceError)
+
+
+def test_a_comment_ends_an_assumption_but_never_cuts_a_name():
+    assert sc.infer_shape("[-4:]", ("n",), "n >= 4  # the header") == (4,)
+    with pytest.raises(sc.SliceError, match="'#'"):
+        sc.infer_shape("[:]", ("seq#1", "seq#2"))
 
 
 def test_every_form_of_a_chain_round_trips():

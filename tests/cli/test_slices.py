@@ -94,6 +94,12 @@ def test_piped_output_is_plain_and_a_closed_pipe_is_quiet():
         assert process.stderr.read() == b""
 
 
+def test_a_name_that_the_pipe_cannot_encode_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [sys.executable, "-m", "stridecut", "explain", "[1:]", "--shape", "\u03c4,3"]
+    assert rb"input   (\u03c4, 3)" in subprocess.check_output(command)
+
+
 def test_a_rank_chosen_for_the_spelling_is_not_stated_as_a_requirement():
     assert sc.explain("tf.Slice(begin=[0], size=[-1])").conditions == ("rank == 1",)
     assert (
