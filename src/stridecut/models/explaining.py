@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stridecut.api.explain import explain as explain_slice
 from stridecut.api.infer import PublicShape
@@ -32,7 +32,7 @@ class SliceGroup:
     """Where it is invalid, undefined or hazardous."""
     names: tuple[str, ...]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {"count": len(self.names)} | {key: to_json(v) for key, v in vars(self).items()}
 
 
@@ -46,7 +46,7 @@ class ModelExplanation:
     def slices(self) -> int:
         return sum(len(group.names) for group in self.groups)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {"slices": self.slices, "groups": [group.to_json() for group in self.groups]}
 
     def lines(self) -> Iterator[str]:
@@ -70,32 +70,34 @@ def explain(model: ModelLike, assume: Assumptions = ()) -> ModelExplanation:
 
     Raises `SliceError` for a file that cannot be read; a faulty slice is listed with its fault.
 
-    >>> print(explain("tests/models/data/wrong/window_mean.onnx"))
-    x[:, -4:]
-      (1, T) -> (1, min(T, 4))  '/Slice'
+    >>> from onnx.parser import parse_model
+    >>> print(explain(parse_model('''<ir_version: 8, opset_import: ["": 9]>
+    ...     head (float[n] x) => (float[?] y) { y = Slice<starts=[0], ends=[3]>(x) }''')))
+    x[:3]
+      (n,) -> (min(n, 3),)  'y'
     1 slice in 1 pattern
     """
-    sites, _ = read_model(model, assume)
+    slices, _ = read_model(model, assume)
     grouped: dict[tuple[str, PublicShape, PublicShape, tuple[str, ...]], list[str]] = {}
-    for use, names in sites.names.items():
-        remarks = _remarks(use)
-        key = python_of(use), use.shape, merged(output_shape(use), use.declared), tuple(remarks)
+    for sliced, names in slices.names.items():
+        result = merged(output_shape(sliced), sliced.declared)
+        key = python_of(sliced), sliced.shape, result, tuple(_remarks(sliced))
         grouped.setdefault(key, []).extend(names)
     return ModelExplanation(tuple([SliceGroup(*key, tuple(v)) for key, v in grouped.items()]))
 
 
-def _remarks(use: ModelSlice) -> Iterator[str]:
-    for kind, when, message, facts in faults_of(use):
+def _remarks(sliced: ModelSlice) -> Iterator[str]:
+    for kind, when, message, facts in faults_of(sliced):
         if when is True:
             yield f"{kind}: {message}"
         elif not mentions_placeholder(when):
             yield f"{kind} where {plainest(facts, when)}: {message}"
 
 
-def python_of(use: ModelSlice) -> str:
-    if isinstance(use.op, str):
+def python_of(sliced: ModelSlice) -> str:
+    if isinstance(sliced.op, str):
         return "malformed"
     try:
-        return explain_slice(use.op, use.shape, use.assumptions).python or repr(use.op)
+        return explain_slice(sliced.op, sliced.shape, sliced.assumptions).python or repr(sliced.op)
     except InvalidSliceError, UndefinedSliceError:
-        return repr(use.op)
+        return repr(sliced.op)

@@ -10,7 +10,7 @@ from stridecut.core.selection import output_shape
 from stridecut.dialects.base.op import Op
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.conditions import LARGE, assumption_for, compact, never, plainest
-from stridecut.models.report import Finding, Severity, format_sizes
+from stridecut.models.report import Finding, Names, Severity, format_sizes
 from stridecut.models.slices import ModelSlice, ModelSlices
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, ne, negate, symbols_of
 
@@ -33,43 +33,40 @@ def least_rank(op: Op) -> int:
     return front + back + (not exact)
 
 
-def faults_of(use: ModelSlice) -> Iterator[Fault]:
+def faults_of(sliced: ModelSlice) -> Iterator[Fault]:
     """Yield the faults that the facts do not rule out."""
-    for fault in _faults(use):
+    for fault in _faults(sliced):
         yield fault._replace(message=_PLACEHOLDER.sub("?", fault.message))
 
 
-def _faults(use: ModelSlice) -> Iterator[Fault]:
-    op, scope = use.op, Scope(use.facts)
+def _faults(sliced: ModelSlice) -> Iterator[Fault]:
+    op, scope = sliced.op, Scope(sliced.facts)
     if isinstance(op, str):
-        yield Fault("invalid", True, op, use.facts)
+        yield Fault("invalid", True, op, sliced.facts)
         return
-    ranked = use.shape is not None
+    ranked, validated = sliced.shape is not None, False
     try:
         op.validate()
-    except (InvalidSliceError, UndefinedSliceError) as error:
-        yield Fault(_kind(type(error)), True, str(error), use.facts)
-        return
-    try:
-        shape = scope.shape(use.shape if use.shape is not None else (None,) * least_rank(op))
+        validated = True
+        shape = scope.shape(sliced.shape if sliced.shape is not None else (None,) * least_rank(op))
         facts = scope.facts
         sizes = output_shape(read(op, shape, scope), shape, scope)
     except (InvalidSliceError, UndefinedSliceError) as error:
-        if ranked:
-            yield Fault(_kind(type(error)), True, str(error), use.facts)
+        if ranked or not validated:  # a guessed rank proves nothing
+            yield Fault(_kind(type(error)), True, str(error), sliced.facts)
         return
     except Indeterminate:
         return
     if op.has_unknowns:  # almost any fault is possible with some bound, so none is news
         return
-    for need in scope.requirements:
-        yield Fault(_kind(need.error), negate(need.condition), need.reason, facts)
-        facts = facts.assume(need.condition)
+    for required in scope.requirements:
+        yield Fault(_kind(required.error), negate(required.condition), required.reason, facts)
+        facts = facts.assume(required.condition)
     for when, message in op.hazards(shape, scope):
         if not never(scope.facts, when):
             yield Fault("hazard", when, f"{op.name}: {message}", scope.facts)
-    if ranked and use.declared is not None:
-        yield from _misdeclared(use.declared, sizes, scope.facts)
+    if ranked and sliced.declared is not None:
+        yield from _misdeclared(sliced.declared, sizes, scope.facts)
 
 
 def _kind(error: type[Exception]) -> str:
@@ -86,9 +83,14 @@ def _misdeclared(declared: Sequence[int | None], sizes: Shape, facts: Facts) -> 
             yield Fault("declared", ne(claim, size), message, facts)
 
 
-def judge(
-    fault: Fault, names: Sequence[str], sites: ModelSlices, conditional: bool
-) -> Finding | None:
+def unrun_findings(slices: ModelSlices) -> Iterator[Finding]:
+    for sliced, names in slices.names.items():
+        for fault in faults_of(sliced):
+            if finding := judge(fault, tuple(names), slices.inputs, sliced.conditional):
+                yield finding
+
+
+def judge(fault: Fault, names: Names, inputs: set[str], conditional: bool) -> Finding | None:
     """Weigh a fault without running the model.
 
     Other ops may rule out the small sizes at which it shows. So it is an error only if no size
@@ -98,27 +100,21 @@ def judge(
     symbols = symbols_of(when)
     if never(facts, negate(when)):
         severity: Severity = "warning" if kind == "hazard" else "error"
-        sizes = _example(facts, when, sites.inputs)
-        return Finding(severity, kind, tuple(names), message, sizes)
-    if not symbols <= sites.inputs:
+        return Finding(severity, kind, names, message, _example(facts, when, inputs))
+    if not symbols <= inputs:
         if kind == "hazard" or (kind == "undefined" and _persists(fault)):
-            return Finding("warning", kind, tuple(names), message)
+            return Finding("warning", kind, names, message)
         return None
     if kind == "invalid":
         limit = plainest(facts, negate(when))
         text = f"{'where this runs it' if conditional else 'the model'} needs {limit} ({message})"
-        return Finding("note", "limit", tuple(names), text, None, compact(limit))
-    if (sizes := _example(facts, when, sites.inputs)) is None:
+        return Finding("note", "limit", names, text, None, compact(limit))
+    if (sizes := _example(facts, when, inputs)) is None:
         return None
     certain = kind != "hazard" and not conditional and _persists(fault)
-    return Finding(
-        "error" if certain else "warning",
-        kind,
-        tuple(names),
-        f"{message}; this happens at {format_sizes(sizes, symbols)}",
-        sizes,
-        assumption_for(facts, negate(when)),
-    )
+    text, accept = f"{message}; this happens at {format_sizes(sizes, symbols)}", negate(when)
+    severity = "error" if certain else "warning"
+    return Finding(severity, kind, names, text, sizes, assumption_for(facts, accept))
 
 
 def _persists(fault: Fault) -> bool:

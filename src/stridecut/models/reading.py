@@ -21,13 +21,13 @@ def read_model(model: ModelLike, assume: Assumptions) -> tuple[ModelSlices, Anal
         kind = format_of(model)
         if kind != "onnx":
             reader, limit = (tflite, INT32_MAX) if kind == "tflite" else (graphdef, INT64_MAX)
-            sites: ModelSlices = reader.read_slices(model, read_assumptions(assume, limit))
-            if strangers := sorted(sites.facts.symbols - sites.inputs):
-                listed = ", ".join(sorted(sites.inputs)) or "none"
+            slices: ModelSlices = reader.read_slices(model, read_assumptions(assume, limit))
+            if strangers := sorted(slices.facts.symbols - slices.inputs):
+                listed = ", ".join(sorted(slices.inputs)) or "none"
                 raise SliceError(
                     f"unknown input size {quoted(strangers[0])}; the dynamic sizes are: {listed}"
                 )
-            return sites, None
+            return slices, None
     require("onnx", "onnx")
     from stridecut.models.onnx.check.slices import slices_of
     from stridecut.models.onnx.shapes.analysis import analyse

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from stridecut.errors import quoted
 
+type Names = tuple[str, ...]
 type Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
@@ -17,7 +18,7 @@ class Finding:
     severity: Severity
     kind: str
     """`declared`, `invalid`, `undefined`, `hazard`, `limit`, `differs`, `target` or `run`."""
-    names: tuple[str, ...]
+    names: Names
     message: str
     counterexample: dict[str, int] | None = None
     """Sizes of the inputs that show it. It is empty if the inputs have no dynamic size."""
@@ -40,10 +41,6 @@ class Report:
     slices: int
     findings: tuple[Finding, ...]
 
-    @classmethod
-    def of(cls, slices: int, findings: Iterable[Finding]) -> Report:
-        return cls(slices, tuple(sorted(findings, key=lambda f: SEVERITIES.index(f.severity))))
-
     def _with(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == severity]
 
@@ -63,7 +60,7 @@ class Report:
     def ok(self) -> bool:
         return not self.errors
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         lists = {f"{severity}s": list(map(asdict, self._with(severity))) for severity in SEVERITIES}
         return {"ok": self.ok, "slices": self.slices, **lists}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stridecut.api.infer import PublicShape, shape_after
 from stridecut.core.scope import Scope
@@ -13,12 +13,14 @@ from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.conditions import as_assumptions
 from stridecut.symbolic import Bool, Facts, Symbol, symbols_of
 
+type Spelling = tuple[str, Mapping[str, object]] | str
+"""An op's name and attributes, or the reason why its node is malformed."""
 type HeldShape = tuple[int | None, ...] | None
 """A shape as a file states it, with `None` for a dynamic size or an unknown rank."""
 
 
 class ModelSlice(NamedTuple):
-    """An op and all that it meets. Equal uses have equal answers, so each is worked out once."""
+    """An op and all that it meets. Equal slices have equal answers, so each is worked out once."""
 
     op: Op | str
     """The op, or the reason why its node is malformed."""
@@ -42,7 +44,7 @@ class ModelSlice(NamedTuple):
 
 @dataclass
 class ModelSlices:
-    """A model's slices: the names of the nodes, by use, in the model's order."""
+    """A model's slices: the names of the nodes, by slice, in the model's order."""
 
     facts: Facts
     inputs: set[str] = field(default_factory=set)
@@ -53,26 +55,19 @@ class ModelSlices:
     def count(self) -> int:
         return sum(map(len, self.names.values()))
 
-    def add(self, name: str, use: ModelSlice) -> None:
-        self.names.setdefault(use, []).append(name)
+    def add(self, name: str, sliced: ModelSlice) -> None:
+        self.names.setdefault(sliced, []).append(name)
 
 
 def held_shape(sizes: Iterable[int]) -> HeldShape:
     return tuple([size if size >= 0 else None for size in sizes])
 
 
-def op_or_reason(name: str, attrs: Mapping[str, Any]) -> Op | str:
-    try:
-        return build_op(name, attrs)
-    except InvalidSliceError as error:
-        return str(error)
-
-
 class Follower:
     """Carries sizes from a model's inputs through slices, beside the shapes that a file holds."""
 
     def __init__(self, facts: Facts) -> None:
-        self.sites = ModelSlices(facts)
+        self.slices = ModelSlices(facts)
         self._outputs: dict[ModelSlice, PublicShape] = {}
 
     def input_shape(self, name: str, held: HeldShape) -> PublicShape:
@@ -80,32 +75,36 @@ class Follower:
         if held is None:
             return None
         stem = re.sub(r"\W|^(?=\d)", "_", name.removesuffix(":0"), flags=re.ASCII)
-        while any(f"{stem}_{axis}" in self.sites.inputs for axis in range(len(held))):
+        while any(f"{stem}_{axis}" in self.slices.inputs for axis in range(len(held))):
             stem += "_"
         names = {axis: f"{stem}_{axis}" for axis, size in enumerate(held) if size is None}
-        self.sites.inputs.update(names.values())
+        self.slices.inputs.update(names.values())
         return tuple([Symbol(names[i]) if i in names else size for i, size in enumerate(held)])
 
     def slice(
-        self, name: str, op: Op | str, shape: PublicShape, held: HeldShape, conditional: bool
+        self, name: str, spelling: Spelling, shape: PublicShape, held: HeldShape, conditional: bool
     ) -> PublicShape:
         """Record a slice, and return its output's shape."""
-        use = ModelSlice(op, shape, self.sites.facts, conditional, held)
-        self.sites.add(name, use)
-        if use not in self._outputs:
-            self._outputs[use] = merged(output_shape(use), held)
-        return self._outputs[use]
+        try:
+            op = spelling if isinstance(spelling, str) else build_op(*spelling)
+        except InvalidSliceError as error:
+            op = str(error)
+        sliced = ModelSlice(op, shape, self.slices.facts, conditional, held)
+        self.slices.add(name, sliced)
+        if sliced not in self._outputs:
+            self._outputs[sliced] = merged(output_shape(sliced), held)
+        return self._outputs[sliced]
 
 
-def output_shape(use: ModelSlice) -> PublicShape:
+def output_shape(sliced: ModelSlice) -> PublicShape:
     """Return the shape that a slice gives, or `None` if it is unknown or the slice never runs."""
-    if use.result is not None:
-        return use.result
-    if isinstance(use.op, str) or use.shape is None:
+    if sliced.result is not None:
+        return sliced.result
+    if isinstance(sliced.op, str) or sliced.shape is None:
         return None
-    scope = Scope(use.facts)
+    scope = Scope(sliced.facts)
     try:
-        sizes = shape_after([use.op], scope.shape(use.shape), scope)
+        sizes = shape_after([sliced.op], scope.shape(sliced.shape), scope)
     except InvalidSliceError, UndefinedSliceError:
         return None
     return None if sizes is None else tuple(map(scope.public, sizes))

@@ -4,27 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from stridecut.api.infer import PublicShape
-from stridecut.core.index import MAX_RANK, UNKNOWN, Bound
+from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Unknown
 from stridecut.errors import quoted
 from stridecut.models.files import ModelPath, damaged
-from stridecut.models.formats.graphdef_schema import graph_class
-from stridecut.models.slices import (
-    Follower,
-    HeldShape,
-    ModelSlices,
-    held_shape,
-    merged,
-    op_or_reason,
-)
+from stridecut.models.formats.graphdef_schema import Message, graph_class
+from stridecut.models.slices import Follower, HeldShape, ModelSlices, held_shape, merged
 from stridecut.symbolic import Facts
 
 _BOUNDS = {"StridedSlice": ("begin", "end", "strides"), "Slice": ("begin", "size")}
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 _FORWARDING = frozenset({"Identity", "Snapshot", "StopGradient"})
 _SHAPE_KEEPING = _FORWARDING | {
     "Abs", "BiasAdd", "Cast", "Elu", "Exp", "LeakyRelu", "Log", "MatrixBandPart", "Neg", "Relu",
@@ -49,7 +41,7 @@ def read_slices(path: ModelPath, facts: Facts) -> ModelSlices:
         graph.ParseFromString(Path(path).read_bytes())
         if not graph.node:
             raise _Damaged("it has no nodes")
-        _Body(follower, graph.node, {}, "", graph.versions.producer).read()
+        _Body(follower, graph.node, "", graph.versions.producer).read({})
         for function in graph.library.function:
             held = {entry.position: _output_shapes(entry.value) for entry in function.arg_attr}
             arguments = {
@@ -57,26 +49,28 @@ def read_slices(path: ModelPath, facts: Facts) -> ModelSlices:
                 for position, argument in enumerate(function.signature.input_arg)
             }
             prefix = f"{function.signature.name}/"
-            _Body(follower, function.node, arguments, prefix, graph.versions.producer).read()
+            _Body(follower, function.node, prefix, graph.versions.producer).read(arguments)
+    except CycleError:
+        raise damaged(path, "GraphDef", "its nodes form a cycle") from None
     except (DecodeError, _Damaged) as error:
         raise damaged(path, "GraphDef", error) from None
-    return follower.sites
+    return follower.slices
 
 
-def _attribute(node: Any, key: str) -> Any:
+def _attribute(node: Message, key: str) -> Message:
     return next((entry.value for entry in node.attr if entry.key == key), None)
 
 
-def _shape(proto: Any) -> HeldShape:
+def _shape(proto: Message) -> HeldShape:
     return None if proto.unknown_rank else held_shape(dim.size for dim in proto.dim)
 
 
-def _output_shapes(node: Any) -> list[HeldShape]:
+def _output_shapes(node: Message) -> list[HeldShape]:
     listed = _attribute(node, "_output_shapes")
     return [] if listed is None else [_shape(shape) for shape in listed.list.shape]
 
 
-def _integers(tensor: Any) -> list[int] | None:
+def _integers(tensor: Message) -> list[int] | None:
     """Return the values of an integer scalar or short vector."""
     sizes = [dim.size for dim in tensor.shape.dim] or [1]
     if tensor.dtype not in _INDEX_TYPES or len(sizes) != 1 or not 0 <= sizes[0] <= MAX_RANK:
@@ -98,10 +92,7 @@ def _in_order(needs: dict[str, list[str]]) -> Iterator[str]:
     sorter = TopologicalSorter(
         {places[name]: [places[n] for n in needs[name] if n in places] for name in names}
     )
-    try:
-        sorter.prepare()
-    except CycleError:
-        raise _Damaged("its nodes form a cycle") from None
+    sorter.prepare()
     ready: list[int] = []
     while sorter.is_active():
         for place in sorter.get_ready():
@@ -113,20 +104,14 @@ def _in_order(needs: dict[str, list[str]]) -> Iterator[str]:
 class _Body:
     """The main graph, or one function, whose nodes' names then have a prefix."""
 
-    def __init__(
-        self,
-        follower: Follower,
-        nodes: Iterable[Any],
-        arguments: dict[str, HeldShape],
-        prefix: str,
-        producer: int,
-    ) -> None:
+    def __init__(self, follower: Follower, nodes: Iterable[Message], prefix: str, producer: int):
         self.follower, self.prefix, self.producer = follower, prefix, producer
         self.nodes = {node.name: node for node in nodes}
-        self.shapes: dict[str, PublicShape] = dict(arguments)  # of each node's first output
+        self.shapes: dict[str, PublicShape] = {}  # of each node's first output
         self.values: dict[str, Sequence[Bound] | None] = {}
 
-    def read(self) -> None:
+    def read(self, arguments: dict[str, HeldShape]) -> None:
+        self.shapes |= arguments
         needs: dict[str, list[str]] = {}
         for name, node in self.nodes.items():
             if not node.op:
@@ -140,7 +125,7 @@ class _Body:
         for name in _in_order(needs):
             self.shapes[name] = self._visit(self.nodes[name])
 
-    def _visit(self, node: Any) -> PublicShape:
+    def _visit(self, node: Message) -> PublicShape:
         held = next(iter(_output_shapes(node)), None)
         inputs = [text for text in node.input if not text.startswith("^")]
         if node.op in _BOUNDS:
@@ -178,21 +163,21 @@ class _Body:
         """Return a tensor's elements, on the understanding that it holds bounds."""
         return self.values.get(tensor.partition(":")[0])
 
-    def _bounds(self, tensor: str) -> Any:
+    def _bounds(self, tensor: str) -> Sequence[Bound] | Unknown:
         if (values := self._values_of(tensor)) is not None:
             return values
         shape = self._shape_of(tensor)
         length = shape[0] if shape and len(shape) == 1 else None
         return [UNKNOWN] * length if isinstance(length, int) and length <= MAX_RANK else UNKNOWN
 
-    def _slice(self, node: Any, inputs: list[str], held: HeldShape) -> PublicShape:
+    def _slice(self, node: Message, inputs: list[str], held: HeldShape) -> PublicShape:
         keys = _BOUNDS[node.op]
         if len(inputs) != len(keys) + 1:
             raise _Damaged(f"{node.op} {quoted(node.name)} has {len(inputs)} inputs")
-        attrs = dict(zip(keys, map(self._bounds, inputs[1:]), strict=True))
-        masks = {entry.key: entry.value for entry in node.attr if entry.key in _MASKS}
+        attrs: dict[str, object] = dict(zip(keys, map(self._bounds, inputs[1:]), strict=True))
+        masks = {entry.key: entry.value for entry in node.attr if entry.key in MASKS}
         if any(mask.placeholder for mask in masks.values()):
             return held  # a template, whose caller chooses the masks
-        op = op_or_reason(f"tf.{node.op}", attrs | {key: mask.i for key, mask in masks.items()})
+        op = f"tf.{node.op}", attrs | {key: mask.i for key, mask in masks.items()}
         name, source = self.prefix + node.name, self._shape_of(inputs[0])
         return self.follower.slice(name, op, source, held, conditional=bool(self.prefix))

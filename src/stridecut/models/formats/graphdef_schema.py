@@ -1,9 +1,13 @@
 """The part of TensorFlow's GraphDef schema that slices need, so that TensorFlow is not."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from stridecut.extras import require
+
+type Message = Any
+"""A protobuf message whose class is made at run time."""
 
 # Each field is (name, number, type), and `[]` marks a repeated one. Protobuf skips the fields
 # that are left out, and on the wire a map is a list of entries.
@@ -48,7 +52,7 @@ _MESSAGES = {
 
 
 @cache
-def graph_class() -> Any:
+def graph_class() -> Callable[[], Message]:
     """Return the protobuf message class that reads a GraphDef."""
     descriptors = require("google.protobuf.descriptor_pb2", "graphdef")
     from google.protobuf import descriptor_pool, message_factory
@@ -64,6 +68,6 @@ def graph_class() -> Any:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool: Any = descriptor_pool.DescriptorPool()
+    pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Graph"))

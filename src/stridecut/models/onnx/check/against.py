@@ -27,13 +27,7 @@ MAX_EDGES = 200
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4
 """Optimisers reorder arithmetic. Half precision gets ten times as much."""
 
-_NORMAL, _UNIFORM = {"mean": 0.0, "scale": 1.0}, {"low": 0.0, "high": 1.0}
-_NOISE = {
-    "RandomNormal": _NORMAL,
-    "RandomNormalLike": _NORMAL,
-    "RandomUniform": _UNIFORM,
-    "RandomUniformLike": _UNIFORM,
-}
+_NOISE = {"RandomNormal": {"mean": 0.0, "scale": 1.0}, "RandomUniform": {"low": 0.0, "high": 1.0}}
 
 
 def analyse_pair(
@@ -45,10 +39,8 @@ def analyse_pair(
     facts = read_assumptions(assume, MAX_SIZE)
     stated = as_assumptions(facts, facts.symbols)
     conditions = [condition for condition in stated if not isinstance(condition, str)]
-    return (
-        analyse(loaded[0], _translated(conditions, theirs, ours)),
-        analyse(loaded[1], _translated(conditions, ours, theirs)),
-    )
+    analysis = analyse(loaded[0], _translated(conditions, theirs, ours))
+    return analysis, analyse(loaded[1], _translated(conditions, ours, theirs))
 
 
 def _translated(conditions: list[Bool], source: Symbols, target: Symbols) -> list[Bool]:
@@ -109,8 +101,8 @@ def _repeatable(model: Model) -> onnx.ModelProto:
     proto = undeclared(model)
     for body in bodies(proto):
         for node in body.node:
-            if node.op_type in _NOISE and not any(a.ref_attr_name for a in node.attribute):
-                defaults = _NOISE[node.op_type]
+            defaults = _NOISE.get(str(node.op_type).removesuffix("Like"))
+            if defaults and not any(a.ref_attr_name for a in node.attribute):
                 given = defaults | {a.name: a.f for a in node.attribute if a.name in defaults}
                 if "mean" in given:
                     # A scale of exactly 0 aborts onnxruntime.
@@ -137,7 +129,7 @@ def _sizes_to_try(original: Analysis, model: Analysis) -> tuple[list[Sizes], Ite
     small_floors = [floor for floor in FLOORS if floor <= 8]
     found = list(sizer.candidates(True, small_floors))
     small = [eq(symbol, size) for symbol in sizer.symbols for size in (0, 1, 3)]
-    edges = [eq(turn.distance, offset) for turn in thresholds_of(original) for offset in (-1, 0, 1)]
+    edges = [eq(t.distance, offset) for t in thresholds_of(original) for offset in (-1, 0, 1)]
     for edge in islice(dict.fromkeys(edges + small), MAX_EDGES):
         found += sizer.candidates(edge, FLOORS[:1])
     distinct = {tuple(sizes.values()): sizes for sizes in found}

@@ -7,42 +7,34 @@ import onnx
 
 from stridecut.models.conditions import assumption_for, never
 from stridecut.models.faults import faults_of, judge
-from stridecut.models.onnx.check.running import (
-    RunFailed,
-    Session,
-    drop_unrunnable,
-    feeds_at,
-    undeclared,
-)
-from stridecut.models.onnx.check.sizing import Sizer, Sizes, value_at
+from stridecut.models.onnx.check import running
+from stridecut.models.onnx.check.sizing import Sizer, Sizes
 from stridecut.models.onnx.check.slices import model_slice, node_name
 from stridecut.models.onnx.check.suspects import Suspect, UndefinedSlice, declared_suspects
+from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
 from stridecut.models.report import Finding, counted, format_sizes
-from stridecut.models.slices import ModelSlice, ModelSlices
+from stridecut.models.slices import ModelSlice
 from stridecut.symbolic import Bool, all_of, negate, symbols_of
 
 MAX_RUNS = 100
 
 
-def confirmed_findings(analysis: Analysis, sites: ModelSlices) -> Iterator[Finding]:
+def confirmed_findings(analysis: Analysis) -> Iterator[Finding]:
     """Yield the faults of slices, and the declared dimensions that are wrong."""
-    suspects = list(declared_suspects(analysis))
+    suspects, inputs = list(declared_suspects(analysis)), set(analysis.symbols.axes)
     grouped: dict[tuple[ModelSlice, object], list[OnnxSlice]] = {}
-    for site in analysis.slices:
-        if site.body.guard is not False:
-            grouped.setdefault((model_slice(site), site.body.guard), []).append(site)
-    for (use, _), group in grouped.items():
-        for fault in faults_of(use):
-            names = dict.fromkeys(node_name(site.node, site.body) for site in group)
+    for sliced in analysis.slices:
+        if sliced.body.guard is not False:
+            grouped.setdefault((model_slice(sliced), sliced.body.guard), []).append(sliced)
+    for (common, _), group in grouped.items():
+        for fault in faults_of(common):
+            names = dict.fromkeys(node_name(sliced.node, sliced.body) for sliced in group)
             node, body, op = group[0][:3]
             if fault.kind == "undefined" and fault.when is not True:
-                suspects.append(
-                    UndefinedSlice(
-                        fault.kind, body, node.input[0], fault.when, op, fault, names=names
-                    )
-                )
-            elif finding := judge(fault, list(names), sites, use.conditional):
+                suspects.append(UndefinedSlice(body, node.input[0], fault.when, op, fault))
+                suspects[-1].names = names
+            elif finding := judge(fault, tuple(names), inputs, common.conditional):
                 yield finding
     sizer = Sizer(analysis)
     suspects = [suspect for suspect in suspects if _may_show(suspect, sizer)]
@@ -77,15 +69,15 @@ class _Trial:
 
     def __init__(self, analysis: Analysis, sizer: Sizer, suspects: list[Suspect]) -> None:
         self.analysis, self.sizer = analysis, sizer
-        proto = undeclared(analysis.model)
-        self.lost = drop_unrunnable(proto, analysis.model)
+        proto = running.undeclared(analysis.model)
+        self.lost = running.drop_unrunnable(proto, analysis.model)
         watched = {s.tensor for s in suspects if s.body is analysis.main} - self.lost
         names = sorted(name for name in watched if isinstance(name, str))
         self.probes = {f"stridecut probe {i}": name for i, name in enumerate(names)}
         for probe, name in self.probes.items():
             proto.graph.node.append(onnx.helper.make_node("Shape", [name], [probe]))
             proto.graph.output.add(name=probe)
-        self.session = Session(proto, analysis.model)
+        self.session = running.Session(proto, analysis.model)
         self.runs: list[_Run] = []
         self.tried: list[Sizes] = []
         self.searched: set[Bool] = set()
@@ -156,8 +148,8 @@ class _Trial:
     def _run(self, sizes: Sizes) -> _Run | None:
         self.tried.append(sizes)
         try:
-            _, outputs = self.session.run_first(feeds_at(self.analysis, sizes))
-        except RunFailed as error:
+            _, outputs = self.session.run_first(running.feeds_at(self.analysis, sizes))
+        except running.RunFailed as error:
             self.failure = str(error)
             return None
         return _Run(sizes, {n: tuple(outputs[probe].tolist()) for probe, n in self.probes.items()})

@@ -14,18 +14,18 @@ from stridecut.symbolic.conditions import AnyOf
 from stridecut.symbolic.rewriting import walk
 
 MAX_CONSIDERED = 200
-"""How many distinct requirements, and how many turns for each, are looked at."""
+"""How many distinct requirements, and how many thresholds for each, are looked at."""
 
 
 def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
     """Yield a note for each requirement that is about where a slice clamps or rounds."""
-    needs: dict[Bool, NodeRequirement] = {}
-    for need in analysis.requirements:
-        if need.body.guard is True and analysis.symbols.determine(need.condition):
-            needs.setdefault(need.condition, need)
-    facts, turns = analysis.assumed, thresholds_of(analysis) if needs else []
+    requirements: dict[Bool, NodeRequirement] = {}
+    for requirement in analysis.requirements:
+        if requirement.body.guard is True and analysis.symbols.determine(requirement.condition):
+            requirements.setdefault(requirement.condition, requirement)
+    facts, thresholds = analysis.assumed, thresholds_of(analysis) if requirements else []
     places = {id(node): place for place, node in enumerate(analysis.main.proto.node)}
-    for condition, node, body, reason, _ in islice(needs.values(), MAX_CONSIDERED):
+    for condition, node, body, reason, _ in islice(requirements.values(), MAX_CONSIDERED):
         failing = f"{node.op_type} {quoted(node_name(node, body), 120)}"
         if not isinstance(condition, Condition):
             yield Finding("warning", "run", (), f"{failing} fails at every size ({reason})")
@@ -34,7 +34,7 @@ def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
         if never(facts, negate(condition), *filled):
             continue  # that an axis must not be empty surprises no one
         place = places.get(id(node), len(places))
-        earlier = (turn for turn in turns if places.get(id(turn.site.node), -1) < place)
+        earlier = (t for t in thresholds if places.get(id(t.at.node), -1) < place)
         if cause := _cause(condition, earlier, facts):
             limit = plainest(facts, _unless_empty(condition, facts.assume(all_of(filled))))
             message = f"the model needs {limit}; otherwise this slice runs, but {failing} fails"
@@ -50,13 +50,12 @@ def _unless_empty(condition: Condition, filled: Facts) -> Bool:
     return any_of(parts) if parts else condition
 
 
-def _cause(condition: Condition, turns: Iterable[Threshold], facts: Facts) -> str | None:
+def _cause(condition: Condition, thresholds: Iterable[Threshold], facts: Facts) -> str | None:
     """Return the first slice whose clamp or rounding the condition mentions, or settles."""
     parts, within = set(walk(condition)), facts.assume(condition)
-    near = (turn for turn in turns if not turn.atom.symbols.isdisjoint(condition.symbols))
-    for turn in islice(near, MAX_CONSIDERED):
-        if turn.atom in parts or any(
-            within.decide(side) is not None and facts.decide(side) is None for side in turn.sides
-        ):
-            return node_name(turn.site.node, turn.site.body)
+    near = (t for t in thresholds if not t.atom.symbols.isdisjoint(condition.symbols))
+    for sliced, atom, _, sides in islice(near, MAX_CONSIDERED):
+        settled = (within.decide(side) is not None and facts.decide(side) is None for side in sides)
+        if atom in parts or any(settled):
+            return node_name(sliced.node, sliced.body)
     return None

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from math import prod
 
 from stridecut.core.scope import Shape
-from stridecut.errors import SliceError
 from stridecut.models.onnx.shapes.dim_text import read_claim
+from stridecut.models.onnx.shapes.number_limits import computed_shapes, exceeds, value_at
 from stridecut.models.onnx.shapes.results import Analysis
-from stridecut.symbolic import Bool, Symbol, Undecided, all_of, eq, substitute
+from stridecut.symbolic import Bool, Symbol, Undecided, all_of, eq
 
 type Sizes = dict[str, int]
 
@@ -34,12 +33,11 @@ class Sizer:
         labelled = [eq(Symbol(n) * c.denominator, c.numerator) for n, c in claims.items() if c]
         self.given = all_of([*labelled, *also])
         self.facts = analysis.facts.assume(self.given)
-        self._weighed: dict[tuple[int, ...], bool] = {}
 
     @cached_property
-    def _needs(self) -> list[Bool]:
-        needs = (*self.analysis.requirements, *self.analysis.premises)
-        conditions = dict.fromkeys(need.condition for need in needs if need.body.guard is True)
+    def _requirements(self) -> list[Bool]:
+        stated = (*self.analysis.requirements, *self.analysis.limits)
+        conditions = dict.fromkeys(each.condition for each in stated if each.body.guard is True)
         return [c for c in conditions if c is not False and self.analysis.symbols.determine(c)]
 
     @cached_property
@@ -53,7 +51,7 @@ class Sizer:
             sizes = self._above(floor, condition)
             if sizes is not None and sizes not in seen:
                 seen.append(sizes)
-                if self._affordable(sizes):
+                if not exceeds(self._shapes, sizes, MAX_ELEMENTS):
                     yield sizes
 
     def example(self, condition: Bool) -> Sizes | None:
@@ -86,41 +84,8 @@ class Sizer:
             if found is None:
                 return None
             sizes = {name: found[name] for name in names}
-            broken = [need for need in self._needs if value_at(need, sizes) is False]
+            broken = [c for c in self._requirements if value_at(c, sizes) is False]
             if not broken:
                 return sizes
             conditions += tuple(broken[:4])  # the facts hold only some of the requirements
-        return None
-
-    def _affordable(self, sizes: Sizes) -> bool:
-        key = tuple(sizes.values())
-        if key not in self._weighed:
-            self._weighed[key] = not exceeds(self._shapes, sizes, MAX_ELEMENTS)
-        return self._weighed[key]
-
-
-def computed_shapes(analysis: Analysis) -> set[Shape]:
-    weights = {tensor.name for tensor in analysis.model.proto.graph.initializer}
-    return {
-        tensor.shape
-        for body in analysis.bodies
-        for name, tensor in body.tensors.items()
-        if tensor.shape and name not in weights
-    }
-
-
-def exceeds(shapes: Iterable[Shape], sizes: Sizes, elements: int) -> bool:
-    """Whether some shape has more elements at these sizes. An empty axis counts as 1."""
-    for shape in shapes:
-        known = [value_at(size, sizes) for size in shape]
-        if prod(max(size, 1) for size in known if isinstance(size, int)) > elements:
-            return True
-    return False
-
-
-def value_at(value: object, sizes: Sizes) -> object:
-    """Return an expression or condition at these sizes, or `None` if it divides by zero there."""
-    try:
-        return substitute(value, sizes)
-    except SliceError:
         return None

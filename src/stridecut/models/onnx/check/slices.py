@@ -1,26 +1,23 @@
 """An ONNX model's slices, in the form that all formats share."""
 
-from typing import TYPE_CHECKING
+from onnx import NodeProto
 
 from stridecut.errors import InvalidSliceError
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.models.slices import ModelSlice, ModelSlices
 
-if TYPE_CHECKING:
-    from onnx import NodeProto
-
 
 def slices_of(analysis: Analysis) -> ModelSlices:
-    sites = ModelSlices(analysis.facts, set(analysis.symbols.axes))
-    for site in analysis.slices:
-        sites.add(node_name(site.node, site.body), model_slice(site))
-    return sites
+    slices = ModelSlices(analysis.facts, set(analysis.symbols.axes))
+    for sliced in analysis.slices:
+        slices.add(node_name(sliced.node, sliced.body), model_slice(sliced))
+    return slices
 
 
-def model_slice(site: OnnxSlice) -> ModelSlice:
-    op = str(site.error) if isinstance(site.error, InvalidSliceError) else site.op
+def model_slice(sliced: OnnxSlice) -> ModelSlice:
+    op = str(sliced.error) if isinstance(sliced.error, InvalidSliceError) else sliced.op
     return ModelSlice(
-        op, site.shape_in, site.body.facts, not site.always_runs, None, site.shape_out
+        op, sliced.shape_in, sliced.body.facts, not sliced.always_runs, None, sliced.shape_out
     )
 
 

@@ -5,26 +5,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import ClassVar
 
-from stridecut.core.scope import Shape
+from onnx import TensorShapeProto, ValueInfoProto
+
 from stridecut.dialects.base.op import Op
 from stridecut.models.faults import Fault, faults_of
-from stridecut.models.onnx.check.sizing import Sizes, value_at
+from stridecut.models.onnx.check.sizing import Sizes
 from stridecut.models.onnx.check.slices import full_name
 from stridecut.models.onnx.shapes.dim_text import Claim, read_claim
+from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis, Body
 from stridecut.models.onnx.shapes.symbols import Symbols
 from stridecut.models.report import format_sizes
 from stridecut.models.slices import ModelSlice
 from stridecut.symbolic import Bool, Facts, Int, ne, simplify, substitute, symbols_of
 
+type Key = tuple[object, ...]
+"""Equal for tensors that repeat one claim about one size, and so share a suspect."""
+
 
 @dataclass(eq=False)
 class Suspect(ABC):
     """A possible error, which one tensor's shape on a real run settles."""
 
-    kind: str
+    kind: ClassVar[str] = "declared"
     body: Body
     tensor: str
     when: Bool | None
@@ -83,6 +88,7 @@ class WrongSize(Suspect):
 
 @dataclass(eq=False)
 class UndefinedSlice(Suspect):
+    kind = "undefined"
     op: Op
     fault: Fault
 
@@ -100,35 +106,26 @@ class UndefinedSlice(Suspect):
 
 
 def declared_suspects(analysis: Analysis) -> Iterator[Suspect]:
-    """Yield the declared ranks and sizes that differ, as written, from the true ones.
-
-    Tensors that repeat the same claim about the same size share a suspect.
-    """
-    symbols = analysis.symbols
+    """Yield the declared ranks and sizes that differ, as written, from the true ones."""
     for body in analysis.bodies:
         if body.guard is False:
             continue
-        found: dict[tuple[object, ...], Suspect] = {}
+        found: dict[Key, Suspect] = {}
         outputs = [value for value in body.proto.output if not isinstance(value, str | bytes)]
         for value in (*body.proto.value_info, *outputs):
             if value.name in body.tensors and value.type.tensor_type.HasField("shape"):
-                shape = body.tensors[value.name].shape
-                for key, suspect in _compare(value, shape, body, symbols):
+                for key, suspect in _compare(value, body, analysis.symbols):
                     found.setdefault(key, suspect).names[full_name(value.name, body)] = None
         yield from found.values()
 
 
-def _compare(
-    value: Any, shape: Shape | None, body: Body, symbols: Symbols
-) -> Iterator[tuple[tuple[object, ...], Suspect]]:
+def _compare(value: ValueInfoProto, body: Body, symbols: Symbols) -> Iterator[tuple[Key, Suspect]]:
+    shape = body.tensors[value.name].shape
     dims, name = value.type.tensor_type.shape.dim, value.name
     if shape is None:
-        yield (name,), WrongRank("declared", body, name, None, len(dims), None)
+        yield (name,), WrongRank(body, name, None, len(dims), None)
     elif len(shape) != len(dims):
-        yield (
-            (len(dims), len(shape)),
-            WrongRank("declared", body, name, True, len(dims), len(shape)),
-        )
+        yield (len(dims), len(shape)), WrongRank(body, name, True, len(dims), len(shape))
         return
     for axis, dim in enumerate(dims):
         claim = _claim(dim, symbols)
@@ -138,13 +135,13 @@ def _compare(
         text = str(dim.dim_param or dim.dim_value)
         if true is not None and symbols.determine(true):
             when = ne(simplify(body.facts, claim.numerator), claim.denominator * true)
-            yield (text, true), WrongSize("declared", body, name, when, axis, text, claim, true)
+            yield (text, true), WrongSize(body, name, when, axis, text, claim, true)
         else:
             key = (text, name, axis) if true is None else (text, true)
-            yield key, WrongSize("declared", body, name, None, axis, text, claim, None)
+            yield key, WrongSize(body, name, None, axis, text, claim, None)
 
 
-def _claim(dim: Any, symbols: Symbols) -> Claim | None:
+def _claim(dim: TensorShapeProto.Dimension, symbols: Symbols) -> Claim | None:
     """Return what a dimension states. A label that no input has, or -1, states nothing."""
     if dim.HasField("dim_value"):
         return None if dim.dim_value == -1 else Claim(dim.dim_value)

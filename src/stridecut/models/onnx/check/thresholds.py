@@ -13,13 +13,13 @@ from stridecut.symbolic.conditions import Compare
 from stridecut.symbolic.expr import FloorDiv, Max, Min, Node
 from stridecut.symbolic.rewriting import walk
 
-MAX_TURNS = 1_000
+MAX_THRESHOLDS = 1_000
 
 
 class Threshold(NamedTuple):
     """A clamp, choice or rounding in what a slice takes, in terms of the inputs' sizes."""
 
-    site: OnnxSlice
+    at: OnnxSlice
     atom: Node
     distance: Int
     """Zero where it changes sides."""
@@ -27,24 +27,26 @@ class Threshold(NamedTuple):
 
 
 def thresholds_of(analysis: Analysis) -> list[Threshold]:
-    """Return the distinct turns, worked out from the assumptions alone."""
-    turns: dict[tuple[Node, Int], Threshold] = {}
-    seen = set()
-    for site in analysis.slices:
-        if site.shape_in is None or (site.op, site.shape_in) in seen or len(turns) >= MAX_TURNS:
+    """Return the distinct thresholds, worked out from the assumptions alone."""
+    thresholds: dict[tuple[Node, Int], Threshold] = {}
+    distinct = {(sliced.op, sliced.shape_in): sliced for sliced in reversed(analysis.slices)}
+    for sliced in analysis.slices:
+        if len(thresholds) >= MAX_THRESHOLDS:
+            break
+        if sliced.shape_in is None or distinct[sliced.op, sliced.shape_in] is not sliced:
             continue
-        seen.add((site.op, site.shape_in))
         try:
-            selection = select([site.op], site.shape_in, Scope(analysis.assumed))
+            selection = select([sliced.op], sliced.shape_in, Scope(analysis.assumed))
         except Indeterminate, InvalidSliceError, UndefinedSliceError:
             continue
-        inherited = {part for size in site.shape_in for part in walk(size)}
+        inherited = {part for size in sliced.shape_in for part in walk(size)}
         for value in (*selection.shape, *selection.firsts):
             for atom in walk(value):
                 if atom not in inherited and analysis.symbols.determine(atom):
                     for distance, sides in _changes(atom):
-                        turns.setdefault((atom, distance), Threshold(site, atom, distance, sides))
-    return list(turns.values())
+                        found = Threshold(sliced, atom, distance, sides)
+                        thresholds.setdefault((atom, distance), found)
+    return list(thresholds.values())
 
 
 def _changes(atom: Node) -> Iterator[tuple[Int, tuple[Bool, ...]]]:
