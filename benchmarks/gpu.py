@@ -117,7 +117,7 @@ def measure(workload, device, wait):
 def main(names):
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs a CUDA device, and a CUDA build of PyTorch")
-    subprocess.run([sys.executable, "-m", "pytest", "tests/arrays/test_gpu.py"], check=True)
+    subprocess.run([sys.executable, "-m", "pytest", "tests/arrays/adapters/test_gpu.py"], check=True)
     print(f"\n{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     chosen = [enlarged(w, INPUT_BYTES) for w in load() if not names or w.name in names]
     rows = [measure(workload, "cuda", torch.cuda.synchronize) for workload in chosen]

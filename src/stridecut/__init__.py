@@ -6,6 +6,7 @@ Names load on first use, so importing the package loads no framework, compiler o
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from stridecut.after_import import import_after
 from stridecut.errors import (
     InvalidSliceError,
     LimitError,
@@ -41,8 +42,7 @@ _HOMES = {
     "api.explanation": ["Explanation"],
     "api.infer": ["TensorType", "infer_shape", "infer_type", "layout"],
     "api.simplify": ["simplify"],
-    "api.spec": ["Chain"],
-    "arrays.deferred": ["bind", "chain", "op"],  # those of api.spec, marked for torch.compile
+    "api.spec": ["Chain", "bind", "chain", "op"],
     "arrays.functions": ["assign", "copy", "copy_many", "grad"],
     "arrays.views": ["view"],
     "core.index": ["UNKNOWN"],
@@ -79,3 +79,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+import_after("torch._dynamo", "stridecut.arrays.adapters.torch.compiled")

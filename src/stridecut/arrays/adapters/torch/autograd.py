@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._compile import _disable_dynamo
 
 from stridecut.arrays.adapters.box import Box
 from stridecut.arrays.adapters.torch import lowered, memory
@@ -18,10 +17,10 @@ _MOST_COMPARED = 32
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keep `torch.compile` out of a function, without paying to import the compiler."""
-    shielded = _disable_dynamo(function)
 
     def call(*arguments: Any) -> Any:
-        return (shielded if "torch._dynamo" in sys.modules else function)(*arguments)
+        compiler_loaded = "torch._dynamo" in sys.modules
+        return (torch.compiler.disable(function) if compiler_loaded else function)(*arguments)
 
     return call
 

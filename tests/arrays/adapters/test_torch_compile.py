@@ -160,19 +160,31 @@ def test_export_keeps_sizes_dynamic(strict):
 
 
 FIRST_USE = """
-import torch, stridecut as sc
-
 @torch.compile(fullgraph=True, backend="aot_eager")
 def flipped(x):
-    spec = sc.op("flip", axes=[0])
-    return sc.copy(x, spec)
+    rows = np.s_[1:]
+    return sc.copy(x, sc.chain(rows, sc.op("flip", axes=[0])))
 
-print(flipped(torch.arange(3)).tolist())
+print(flipped(torch.arange(4)).tolist())
 torch.compiler.set_stance("fail_on_recompile")
-print(sc.copy(flipped(torch.arange(3)), "[1:]").tolist(), flipped(torch.arange(3)).tolist())
+print(sc.copy(flipped(torch.arange(4)), "[1:]").tolist(), flipped(torch.arange(4)).tolist())
+assert not vars(type(np.s_).__getitem__)
+assert "after_import" not in repr([sys.meta_path, torch._dynamo.__spec__.loader])
+"""
+NUMPY_FIRST = """
+import stridecut as sc
+sc.copy(np.arange(4), np.s_[::2])
+assert not [name for name in sys.modules if "torch" in name]
+import torch
+sc.copy(torch.arange(4), "[::-1]")
+assert "torch._dynamo" not in sys.modules
 """
 
 
-def test_the_first_use_in_a_process_may_be_compiled():
-    done = subprocess.run([sys.executable, "-c", FIRST_USE], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("[2, 1, 0]\n[1, 0] [2, 1, 0]\n", "")
+@pytest.mark.parametrize(
+    "imports", [NUMPY_FIRST, "import torch._dynamo, stridecut as sc"], ids=["ours", "theirs"]
+)
+def test_the_first_use_may_be_compiled_whichever_library_came_first(imports):
+    script = f"import sys, numpy as np\n{imports}{FIRST_USE}"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[3, 2, 1]\n[2, 1] [3, 2, 1]\n", "")
