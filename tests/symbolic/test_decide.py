@@ -9,7 +9,7 @@ import stridecut as sc
 from stridecut.symbolic import Facts, Undecided, read_assumptions, simplify
 from stridecut.symbolic.decide.budget import Budget
 from stridecut.symbolic.decide.omega import integer_point
-from stridecut.symbolic.parsing import read_condition
+from stridecut.symbolic.expr import read_condition
 from tests.oracle import random_comparison, random_text, satisfiable, to_z3, value_at
 
 ASSUMPTIONS = [

@@ -11,7 +11,7 @@ from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.registry import build_op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, quoted
-from stridecut.symbolic.parsing import clean, dotted_name, source_of, without_comments
+from stridecut.symbolic.text import clean, dotted_name, source_of, without_comments
 
 _CALL = re.compile(r"(?!(?:slice|min|max|abs|np\.u?int\d+) ?\()[^\W\d][\w.]* ?\(.*\);?$")
 _NEXT_CALL = re.compile(r"\) (?=[\w.]+\(\w+=)")

@@ -21,8 +21,8 @@ from stridecut.symbolic import (
     symbols_of,
     weight_of,
 )
-from stridecut.symbolic.expr import Expr, FloorDiv, Max, Min, Node, Select, extreme, split
-from stridecut.symbolic.rewriting import transform
+from stridecut.symbolic.expr import Expr, FloorDiv, Max, Min, Select, extreme, split
+from stridecut.symbolic.node import Node, transform
 
 Point = dict[str, int]
 

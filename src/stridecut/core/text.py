@@ -5,14 +5,8 @@ import re
 
 from stridecut.core.index import UNKNOWN, Bound, Index, from_python, refuse_advanced, validate
 from stridecut.errors import InvalidSliceError, quoted
-from stridecut.symbolic.parsing import (
-    clean,
-    dotted_name,
-    read_int,
-    source_of,
-    syntax_tree,
-    without_comments,
-)
+from stridecut.symbolic.expr import read_int
+from stridecut.symbolic.text import clean, dotted_name, source_of, syntax_tree, without_comments
 
 _UNKNOWN_NAME = "__unknown__"
 _SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?|return )?(?:[^\W\d][\w.]*)? ?(?=\[)")

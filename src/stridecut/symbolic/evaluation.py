@@ -4,8 +4,18 @@ from collections.abc import Mapping
 from math import prod
 from typing import Any
 
-from stridecut.symbolic.conditions import AllOf, AnyOf, Bool, Compare, compare
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Product, Select, Sum, Symbol
+from stridecut.symbolic.expr import (
+    Compare,
+    FloorDiv,
+    Max,
+    Min,
+    Product,
+    Select,
+    Sum,
+    Symbol,
+    compare,
+)
+from stridecut.symbolic.logic import AllOf, AnyOf, Bool
 
 _FOLDS: dict[type, Any] = {Min: min, Max: max, Product: prod, AllOf: all, AnyOf: any}
 

@@ -1,22 +1,39 @@
 """Integer expressions in a normal form: a sum of products of atoms.
 
 Nothing here knows the range of a symbol, so every rewrite holds for all integers.
-Rewrites that need ranges live in `facts`. A constant is always a plain `int`.
+Rewrites that need ranges live in `decide/`. A constant is always a plain `int`.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable, Iterable
+from functools import lru_cache, reduce
 from math import gcd
 from operator import attrgetter, index
 from typing import Any
 
-from stridecut.errors import LimitError, SliceError
+from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
+from stridecut.symbolic.logic import AllOf, Bool, Condition, all_of, any_of
+from stridecut.symbolic.node import (
+    COMPARE,
+    FLOOR_DIV,
+    MAX,
+    MAX_WEIGHT,
+    MIN,
+    NONNEGATIVE,
+    NONZERO,
+    PRODUCT,
+    SELECT,
+    SUM,
+    SYMBOL,
+    ZERO,
+    Node,
+    Visit,
+    too_large,
+)
+from stridecut.symbolic.printing import to_text
+from stridecut.symbolic.reader import Reader, checked
+from stridecut.symbolic.sympy_forms import read_sympy, to_sympy
+from stridecut.symbolic.text import clean, syntax_tree, without_comments
 
-MAX_WEIGHT = 100_000
-"""The most nodes in one expression, counting shared ones each time they appear."""
-MAX_HEIGHT = 100
-"""The most levels in one expression, so that recursion over it is safe."""
 MAX_PRODUCT_TERMS = 2_000
 _MAX_SPREAD_WEIGHT = 8  # spreading repeats the rest of a sum in every argument
 
@@ -26,88 +43,7 @@ type Terms = tuple[tuple[Expr, int], ...]
 _by_hash = attrgetter("_hash")
 
 
-def _too_large() -> LimitError:
-    return LimitError(
-        f"an expression grew past the limit of {MAX_WEIGHT:,} nodes or {MAX_HEIGHT} levels"
-    )
-
-
-class Node:
-    """An immutable tree, compared by structure.
-
-    Hashes are built from integers alone, so they order terms alike in every process.
-    """
-
-    __slots__ = ("_hash", "_symbols", "args", "height", "weight")
-    args: tuple[Any, ...]
-    weight: int
-    height: int
-    _hash: int
-    _symbols: frozenset[str]
-
-    def _seal(self, tag: int, args: tuple[Any, ...]) -> None:
-        weight, height = 1, 0
-        for arg in args:
-            if type(arg) is int:
-                weight += 1
-            else:
-                weight += arg.weight
-                height = arg.height if arg.height > height else height
-        if weight > MAX_WEIGHT or height >= MAX_HEIGHT:
-            raise _too_large()
-        self.args, self.weight, self.height = args, weight, height + 1
-        self._hash = hash((tag, args))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: Any) -> bool:
-        return self is other or (
-            type(other) is type(self) and self._hash == other._hash and self.args == other.args
-        )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.args
-
-    def __repr__(self) -> str:
-        from stridecut.symbolic.printing import to_text
-
-        return to_text(self)
-
-    @property
-    def children(self) -> Iterable[Node]:
-        return [arg for arg in self.args if isinstance(arg, Node)]
-
-    @property
-    def symbols(self) -> frozenset[str]:
-        """The names of the symbols that appear."""
-        try:
-            return self._symbols
-        except AttributeError:
-            self._symbols = frozenset().union(*[child.symbols for child in self.children])
-            return self._symbols
-
-    def substitute(self, values: Mapping[str, Any] | None = None, /, **named: Any) -> Any:
-        """Replace symbols by integers, expressions or expression text; others stay."""
-        from stridecut.symbolic.parsing import as_int
-        from stridecut.symbolic.rewriting import substitute
-
-        given = {**(values or {}), **named}
-        return substitute(self, {s: as_int(given[s], s) for s in self.symbols if s in given})
-
-    def evaluate(self, values: Mapping[str, int] | None = None, /, **named: int) -> int:
-        """Return the value for the given symbols. Raises `SliceError` if one is missing.
-
-        >>> (Symbol("n") // 2).evaluate(n=7)
-        3
-        """
-        result = self.substitute(values, **named)
-        if isinstance(result, Node):
-            raise SliceError(f"{self} needs a value for {', '.join(sorted(result.symbols))}")
-        return result  # type: ignore[no-any-return]
-
-
-def _operator(function: Callable[[Any, Any], Any]) -> Callable[[Expr, Int], Any]:
+def _operator[T](function: Callable[[Expr, Int], T]) -> Callable[[Expr, Int], T]:
     def method(self: Expr, other: Int) -> Any:
         if type(other) is not int and not isinstance(other, Expr):
             if not hasattr(other, "__index__"):
@@ -118,13 +54,8 @@ def _operator(function: Callable[[Any, Any], Any]) -> Callable[[Expr, Int], Any]
     return method
 
 
-@cache
-def _conditions() -> Any:
-    return import_module("stridecut.symbolic.conditions")  # which imports this module
-
-
-def _at_least(left: Int, right: Int) -> Any:
-    return _conditions().nonnegative(add(left, right, -1))
+def _at_least(left: Int, right: Int) -> Bool:
+    return compare(add(left, right, -1), NONNEGATIVE)
 
 
 class Expr(Node):
@@ -138,6 +69,8 @@ class Expr(Node):
 
     __slots__ = ()
 
+    __repr__ = to_text
+    to_sympy = _sympy_ = to_sympy
     __add__ = __radd__ = _operator(lambda a, b: add(a, b))
     __sub__ = _operator(lambda a, b: add(a, b, -1))
     __rsub__ = _operator(lambda a, b: add(b, a, -1))
@@ -157,19 +90,15 @@ class Expr(Node):
     def __invert__(self) -> Int:
         return add(-1, self, -1)
 
-    def to_sympy(self) -> Any:
-        """Return the same expression in SymPy, over integer symbols."""
-        from stridecut.symbolic.sympy_bridge import to_sympy
-
-        return to_sympy(self)
-
-    _sympy_ = to_sympy
+    def _read(self, value: object, role: str) -> Int:
+        return as_int(value, role)
 
 
 class Symbol(Expr):
     """A named integer."""
 
     __slots__ = ("name",)
+    tag = SYMBOL
 
     def __init__(self, name: str) -> None:
         self.name, self.args, self.weight, self.height = name, (name,), 1, 1
@@ -181,6 +110,7 @@ class Sum(Expr):
     """`constant + coefficient * atom + ...`, with atoms in hash order."""
 
     __slots__ = ("constant", "terms")
+    tag = SUM
 
     def __init__(self, terms: Terms, constant: int) -> None:
         weight, height = 1 if constant else 0, 0
@@ -188,7 +118,7 @@ class Sum(Expr):
             weight += atom.weight + 1
             height = atom.height if atom.height > height else height
         if weight > MAX_WEIGHT:
-            raise _too_large()
+            raise too_large()
         self.terms, self.constant, self.weight = terms, constant, weight
         self.args, self.height = (terms, constant), height + 1
         self._hash = hash((terms, 2 * constant))  # doubled, since hash(-1) == hash(-2)
@@ -197,48 +127,76 @@ class Sum(Expr):
     def children(self) -> Iterable[Node]:
         return [atom for atom, _ in self.terms]
 
-
-class _Atom(Expr):
-    __slots__ = ()
-    tag: int
-
-    def __init__(self, *args: Any) -> None:
-        self._seal(self.tag, args)
+    def rebuilt(self, visit: Visit) -> Int:
+        return combine([(visit(atom), c) for atom, c in self.terms], self.constant)
 
 
-class Product(_Atom):
+class Product(Expr):
     """Two or more atoms multiplied, in hash order."""
 
     __slots__ = ()
-    tag = 1
+    tag = PRODUCT
+
+    def rebuilt(self, visit: Visit) -> Int:
+        factors: Iterable[Int] = map(visit, self.args)
+        return reduce(multiply, factors)
 
 
-class FloorDiv(_Atom):
+class FloorDiv(Expr):
     """`numerator // denominator`. A constant denominator is at least 2."""
 
     __slots__ = ()
-    tag = 2
+    tag = FLOOR_DIV
+
+    def rebuilt(self, visit: Visit) -> Int:
+        return floordiv(*map(visit, self.args))
 
 
-class Min(_Atom):
+class Min(Expr):
     """The least of its arguments. A constant comes last."""
 
     __slots__ = ()
-    tag = 3
+    tag = MIN
+
+    def rebuilt(self, visit: Visit) -> Int:
+        return extreme(Min, map(visit, self.args))
 
 
-class Max(_Atom):
+class Max(Expr):
     """The greatest of its arguments. A constant comes last."""
 
     __slots__ = ()
-    tag = 4
+    tag = MAX
+
+    def rebuilt(self, visit: Visit) -> Int:
+        return extreme(Max, map(visit, self.args))
 
 
-class Select(_Atom):
+class Select(Expr):
     """`(comparison, a, b)` stands for `a if comparison else b`."""
 
     __slots__ = ()
-    tag = 5
+    tag = SELECT
+
+    def rebuilt(self, visit: Visit) -> Int:
+        test = visit(self.args[0])
+        # An arm that the test rules out is not visited: it may divide by zero.
+        then = 0 if test is False else visit(self.args[1])
+        return where(test, then, 0 if test is True else visit(self.args[2]))
+
+
+class Compare(Condition):
+    """`value >= 0`, `value == 0` or `value != 0`, with coprime coefficients."""
+
+    __slots__ = ("relation", "value")
+    tag = COMPARE
+
+    def __init__(self, value: Expr, relation: int) -> None:
+        self.value, self.relation = value, relation
+        Node.__init__(self, value, relation)
+
+    def rebuilt(self, visit: Visit) -> Bool:
+        return compare(visit(self.value), self.relation)
 
 
 type Extreme = type[Min] | type[Max]
@@ -246,15 +204,6 @@ type Extreme = type[Min] | type[Max]
 
 def opposite(kind: Extreme) -> Extreme:
     return Max if kind is Min else Min
-
-
-def weight_of(value: Int) -> int:
-    return 0 if isinstance(value, int) else value.weight
-
-
-def symbols_of(value: object) -> frozenset[str]:
-    """Return the symbols of an expression or condition, and none for anything else."""
-    return value.symbols if isinstance(value, Node) else frozenset()
 
 
 def split(value: Int) -> tuple[Terms, int]:
@@ -459,3 +408,105 @@ def minimum(*values: Int) -> Int:
 
 def maximum(*values: Int) -> Int:
     return extreme(Max, values)
+
+
+def compare(value: Int, relation: int) -> Bool:
+    if isinstance(value, int):
+        return value >= 0 if relation == NONNEGATIVE else (value == 0) == (relation == ZERO)
+    terms, constant = split(value)
+    common = gcd(*[c for _, c in terms])
+    if relation != NONNEGATIVE:
+        if constant % common:
+            return relation == NONZERO
+        if terms[0][1] < 0:
+            common = -common
+    if common != 1:
+        value = join(tuple([(atom, c // common) for atom, c in terms]), constant // common)
+        assert isinstance(value, Expr)
+    return Compare(value, relation)
+
+
+def eq(left: Int, right: Int) -> Bool:
+    """The condition that two values are equal; `==` would compare their structure."""
+    return compare(add(left, right, -1), ZERO)
+
+
+def ne(left: Int, right: Int) -> Bool:
+    return compare(add(left, right, -1), NONZERO)
+
+
+def negate(condition: Bool) -> Bool:
+    if isinstance(condition, Compare):
+        if condition.relation == NONNEGATIVE:
+            return compare(~condition.value, NONNEGATIVE)
+        return Compare(condition.value, ZERO + NONZERO - condition.relation)
+    if isinstance(condition, Condition):
+        return (any_of if type(condition) is AllOf else all_of)(map(negate, condition.args))
+    return not condition
+
+
+def where(condition: Bool, then: Int, otherwise: Int) -> Int:
+    """Return `then if condition else otherwise`."""
+    if not isinstance(condition, Condition):
+        return then if condition else otherwise
+    if then == otherwise:
+        return then
+    if isinstance(condition, Compare):
+        if condition.relation == NONZERO or (
+            condition.relation == NONNEGATIVE and all(c < 0 for _, c in split(condition.value)[0])
+        ):
+            return Select(negate(condition), otherwise, then)
+        return Select(condition, then, otherwise)
+    head, *rest = condition.args
+    if type(condition) is AllOf:
+        return where(head, where(all_of(rest), then, otherwise), otherwise)
+    return where(head, then, where(any_of(rest), then, otherwise))
+
+
+_READER = Reader[Expr](
+    Symbol, add, multiply, floordiv, exact_quotient, minimum, maximum, where, compare, negate
+)
+read_int, read_condition = _READER.read_int, _READER.read_condition
+
+
+@lru_cache(maxsize=4096)
+def parse_int(text: str) -> Int:
+    """Read an integer expression.
+
+    >>> parse_int("2*(h + 1) - 1")
+    2*h + 1
+    """
+    return read_int(syntax_tree(clean(text), text, "an integer expression"))
+
+
+def as_int(value: object, role: str) -> Int:
+    """Accept an integer of any library, an expression, its text or its SymPy form."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, str):
+        return parse_int(value)
+    if hasattr(value, "free_symbols"):
+        return from_sympy(value)
+    try:
+        if isinstance(value, bool) or "bool" in str(getattr(value, "dtype", "")):
+            raise TypeError
+        number = index(value)  # type: ignore[arg-type]
+    except TypeError:
+        raise InvalidSliceError(
+            f"{role} must be an integer or an integer expression, not {quoted(value)}"
+        ) from None
+    return checked(int(number))
+
+
+def expr(value: object) -> Int:
+    """Return an integer expression from its text or SymPy form. A constant is an `int`.
+
+    >>> expr("min(n, 5) + 1").evaluate(n=9)
+    6
+    """
+    return as_int(without_comments(value) if isinstance(value, str) else value, "an expression")
+
+
+def from_sympy(value: object) -> Int:
+    """Return a SymPy expression as ours. Raises `SliceError` unless it is an integer one."""
+    return read_sympy(value, _READER)

@@ -6,16 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 from stridecut.errors import LimitError, SliceError, quoted
-from stridecut.symbolic.conditions import Bool, Condition
 from stridecut.symbolic.decide.budget import Undecided
 from stridecut.symbolic.decide.facts import INT64_MAX, Facts
-from stridecut.symbolic.parsing import (
-    clean,
-    dotted_name,
-    read_condition,
-    syntax_tree,
-    without_comments,
-)
+from stridecut.symbolic.expr import read_condition
+from stridecut.symbolic.logic import Bool, Condition
+from stridecut.symbolic.text import clean, dotted_name, syntax_tree, without_comments
 
 type Assumptions = str | Iterable[str | Bool] | None
 

@@ -4,36 +4,26 @@ from collections.abc import Iterable, Iterator
 from math import gcd
 from typing import Any
 
-from stridecut.symbolic.conditions import (
-    NONNEGATIVE,
-    NONZERO,
-    ZERO,
-    AllOf,
-    Bool,
-    Compare,
-    Condition,
-    all_of,
-    conjuncts,
-    negate,
-)
 from stridecut.symbolic.decide.budget import Budget, Undecided
 from stridecut.symbolic.decide.solver import QUICK, THOROUGH, solve
 from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import (
+    Compare,
     Expr,
     FloorDiv,
     Int,
     Max,
     Min,
-    Node,
     Product,
     Select,
     Sum,
     Symbol,
     Terms,
+    negate,
     split,
-    symbols_of,
 )
+from stridecut.symbolic.logic import AllOf, Bool, Condition, all_of, conjuncts
+from stridecut.symbolic.node import NONNEGATIVE, NONZERO, ZERO, Node, symbols_of
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1

@@ -8,22 +8,25 @@ about them is sound but may not be found.
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from stridecut.symbolic.conditions import (
-    NONNEGATIVE,
-    ZERO,
-    AllOf,
-    Bool,
-    Compare,
-    Condition,
-    all_of,
-    any_of,
-    eq,
-    negate,
-)
 from stridecut.symbolic.decide.budget import Budget, Undecided
 from stridecut.symbolic.decide.omega import Row, integer_point, value_at
 from stridecut.symbolic.evaluation import satisfied
-from stridecut.symbolic.expr import Expr, FloorDiv, Int, Max, Min, Product, Select, Symbol, split
+from stridecut.symbolic.expr import (
+    Compare,
+    Expr,
+    FloorDiv,
+    Int,
+    Max,
+    Min,
+    Product,
+    Select,
+    Symbol,
+    eq,
+    negate,
+    split,
+)
+from stridecut.symbolic.logic import AllOf, Bool, Condition, all_of, any_of
+from stridecut.symbolic.node import NONNEGATIVE, ZERO
 
 Bounds = Callable[[Int], tuple[int, int]]
 

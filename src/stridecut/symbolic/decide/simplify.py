@@ -5,31 +5,17 @@ from math import lcm
 from typing import Any
 
 from stridecut.errors import SliceError
-from stridecut.symbolic.conditions import (
-    NONNEGATIVE,
-    ZERO,
-    AnyOf,
-    Bool,
-    Compare,
-    Condition,
-    all_of,
-    any_of,
-    eq,
-    ne,
-    negate,
-    where,
-)
 from stridecut.symbolic.decide.budget import Undecided
 from stridecut.symbolic.decide.facts import INT64_MAX, Facts
 from stridecut.symbolic.decide.solver import QUICK
 from stridecut.symbolic.expr import (
+    Compare,
     Expr,
     Extreme,
     FloorDiv,
     Int,
     Max,
     Min,
-    Node,
     Select,
     Sum,
     Symbol,
@@ -37,14 +23,18 @@ from stridecut.symbolic.expr import (
     candidates,
     combine,
     distribute,
+    eq,
     exact_quotient,
     extreme,
     floordiv,
+    ne,
+    negate,
     opposite,
     split,
-    weight_of,
+    where,
 )
-from stridecut.symbolic.rewriting import rebuild, substitute, transform, walk
+from stridecut.symbolic.logic import AnyOf, Bool, Condition, all_of, any_of
+from stridecut.symbolic.node import NONNEGATIVE, ZERO, Node, substitute, transform, walk, weight_of
 
 _MAX_TIDY_WEIGHT = 80
 _MAX_TIDY_CASES = 3
@@ -175,7 +165,7 @@ def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
         return known
     assert isinstance(condition, Condition)
     if not isinstance(condition, Compare):
-        result: Bool = rebuild(condition, lambda part: _reduce_condition(facts, part))
+        result: Bool = condition.rebuilt(lambda part: _reduce_condition(facts, part))
         return result
     value = condition.value
     terms, constant = split(value)
@@ -258,7 +248,7 @@ def _reduce(facts: Facts, value: Any) -> Any:
     def step(node: Node) -> Any:
         if isinstance(node, Condition):
             known = facts.decide(node)
-            return _reduce_condition(facts, rebuild(node, visit)) if known is None else known
+            return _reduce_condition(facts, node.rebuilt(visit)) if known is None else known
         assert isinstance(node, Expr)
         low, high = facts.bounds(node)
         if low == high:
@@ -278,7 +268,7 @@ def _reduce(facts: Facts, value: Any) -> Any:
             ):
                 return node
             return choose(facts, *node.args)
-        result = rebuild(node, visit)
+        result = node.rebuilt(visit)
         if type(result) is Sum and result.weight <= _MAX_TIDY_WEIGHT and facts.afford(0):
             return min([result, *_shorter_sums(facts, result)], key=weight_of)
         return result

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice, product
 
-from stridecut.symbolic.conditions import AnyOf, Bool, Condition, all_of, conjuncts
 from stridecut.symbolic.decide.budget import Budget, Undecided
 from stridecut.symbolic.decide.linearize import Bounds, first_solution, linear_solution
 from stridecut.symbolic.decide.sweep import nearest_solution
 from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import Symbol
+from stridecut.symbolic.logic import AnyOf, Bool, Condition, all_of, conjuncts
 
 QUICK = 3_000
 """The budget for a question whose answer only makes an expression shorter."""

@@ -8,9 +8,10 @@ a division that is not affine splits it into residue classes.
 from heapq import heappop, heappush
 from math import gcd
 
-from stridecut.symbolic.conditions import NONNEGATIVE, ZERO, AllOf, Compare, Condition
 from stridecut.symbolic.decide.budget import Budget, Undecided
-from stridecut.symbolic.expr import Expr, FloorDiv, Int, Max, Min, Product, Sum, Symbol
+from stridecut.symbolic.expr import Compare, Expr, FloorDiv, Int, Max, Min, Product, Sum, Symbol
+from stridecut.symbolic.logic import AllOf, Condition
+from stridecut.symbolic.node import NONNEGATIVE, ZERO
 
 Line = tuple[int, int]
 
