@@ -1,21 +1,24 @@
 """Specs: every way to write a slice, turned into a sequence of ops."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
 from types import EllipsisType
-from typing import Any, SupportsIndex, overload
+from typing import Never, SupportsIndex, overload
 
+from stridecut.api.binding import generate_binder, read_values
 from stridecut.core.index import AXIS_SIZE, Unknown, from_python
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
-from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
-from stridecut.symbolic import Expr, as_int, substitute
+from stridecut.errors import InvalidSliceError, LimitError
+from stridecut.symbolic import Expr, substitute
 
 type Item = SupportsIndex | slice | EllipsisType | str | Expr | Unknown | None
 type Spec = Item | tuple[Item, ...] | Op | Chain | Mapping[str, object]
 """A Python basic index, its text, an op, an op's `repr` or JSON form, or a chain."""
 
 MAX_CHAIN = 100_000
+_MAX_BINDERS = 1024
 
 
 class Chain:
@@ -52,14 +55,14 @@ class Chain:
             self._hash = hash(self.ops)
         return self._hash
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Chain], tuple[object]]:
         return Chain, (self.ops,)
 
     def __repr__(self) -> str:
         return f"chain({', '.join(map(repr, self.ops))})"
 
 
-def op(name: str, /, **attrs: Any) -> Op:
+def op(name: str, /, **attrs: object) -> Op:
     """Return an immutable op. Raises `InvalidSliceError` for a wrong name, key or type.
 
     The framework's own refusals are raised when the op is used.
@@ -113,7 +116,16 @@ def free_symbols(ops: Iterable[Op]) -> frozenset[str]:
     return frozenset().union(*[op.symbols for op in ops]) - {AXIS_SIZE.name}
 
 
-def bind(spec: Spec, /, **values: Any) -> Op | Chain:
+def _no_binder(values: Mapping[str, object]) -> Never:
+    raise LookupError
+
+
+_seen_once = partial(_no_binder)
+_binders: dict[object, Callable[[Mapping[str, object]], Op | Chain]] = {}
+"""By spec. A Python index is looked up as its op, since `(True,) == (1,)`."""
+
+
+def bind(spec: Spec, /, **values: object) -> Op | Chain:
     """Return the spec with values for its symbols. Names that it does not use are ignored.
 
     A chain stays a chain, and anything else becomes an op.
@@ -121,8 +133,20 @@ def bind(spec: Spec, /, **values: Any) -> Op | Chain:
     >>> bind("[:, past:past+seq]", past=3, seq=2)
     numpy(index='[:, 3:5]')
     """
-    if AXIS_SIZE.name in values:
-        raise SliceError(f"{quoted(AXIS_SIZE.name)} is the size of each axis, and cannot be bound")
-    numbers = {name: as_int(value, name) for name, value in values.items()}
-    bound = [op.map_bounds(lambda expr: substitute(expr, numbers)) for op in ops_of(spec)]
-    return bound[0] if len(bound) == 1 and not isinstance(spec, Chain) else Chain(bound)
+    try:
+        return _binders[spec](values)
+    except Exception:
+        pass  # no function yet, or values that it does not handle
+    ops, numbers = ops_of(spec), read_values(values)
+    single = len(ops) == 1 and not isinstance(spec, Chain)
+    key = spec if type(spec) in (str, Chain) else ops[0] if single else Chain(ops)
+    if key not in _binders:  # a spec that is bound only once is not worth a function
+        if len(_binders) >= _MAX_BINDERS:
+            _binders.clear()
+        _binders[key] = _seen_once
+    elif _binders.get(key) is _seen_once:
+        _binders[key] = generate_binder(ops, None if single else Chain) or _no_binder
+    with suppress(Exception):
+        return _binders[key](numbers)
+    bound = [op.map_bounds(lambda expr: substitute(expr, numbers)) for op in ops]
+    return bound[0] if single else Chain(bound)

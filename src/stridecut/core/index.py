@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from stridecut.errors import InvalidSliceError, LimitError, SliceIndexError, quoted
 from stridecut.symbolic import Expr, Symbol, as_int
+from stridecut.symbolic.expr import is_boolean
 
 MAX_RANK = 1_024
 """The most axes in a shape, and the most entries in an index or attribute list."""
@@ -44,6 +45,8 @@ WHOLE = Range()
 type Entry = Range | Bound | EllipsisType | None
 """A range, a single pick, a new axis (`None`) or the ellipsis."""
 type Index = tuple[Entry, ...]
+type NumpyIndex = tuple[Any, ...]
+"""Slices, integers, `None` and the ellipsis. Each array library types these in its own way."""
 
 
 class Reach(NamedTuple):
@@ -86,7 +89,7 @@ def _entry(item: object) -> Entry:
             None if stop is None else _slice_bound(stop, "a stop"),
             1 if step is None else _slice_bound(step, "a step"),
         )
-    if isinstance(item, bool) or "bool" in str(getattr(item, "dtype", "")):
+    if is_boolean(item):
         raise refuse_advanced("a boolean index")
     if isinstance(item, list | tuple | range) or getattr(item, "ndim", 0) != 0:
         raise refuse_advanced(f"an index of type {type(item).__name__}")
@@ -122,9 +125,17 @@ def from_python(spec: object) -> Index:
     return tuple(entries)
 
 
-def to_python(index: Index) -> tuple[Any, ...]:
+def to_python(index: Index) -> NumpyIndex:
     """Return an index with integer bounds in the form that `__getitem__` takes."""
     return tuple([slice(*entry) if type(entry) is Range else entry for entry in index])
+
+
+def to_numpy(index: Index) -> NumpyIndex:
+    """As `to_python`, with an ellipsis where NumPy would return a scalar and not a view."""
+    for entry in index:
+        if type(entry) is Range or entry is None or entry is ...:
+            return to_python(index)
+    return (*index, ...)
 
 
 def validate(index: Index) -> None:

@@ -3,11 +3,21 @@
 import ast
 import re
 
-from stridecut.core.index import UNKNOWN, Bound, Index, from_python, refuse_advanced, validate
+from stridecut.core.index import (
+    UNKNOWN,
+    Bound,
+    Index,
+    NumpyIndex,
+    from_python,
+    refuse_advanced,
+    validate,
+)
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.expr import read_int
 from stridecut.symbolic.text import clean, dotted_name, source_of, syntax_tree, without_comments
 
+_PLAIN = re.compile(r"\[(?:[-:, .]|None|0(?![0-9])|[1-9][0-9]{0,18}+(?![0-9])){1,200}+\]")
+_WORDS = {"...": ..., "None": None}
 _UNKNOWN_NAME = "__unknown__"
 _SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?|return )?(?:[^\W\d][\w.]*)? ?(?=\[)")
 _BRACKET = re.compile(r"[][]")
@@ -27,6 +37,27 @@ def read_bound(node: ast.expr) -> Bound:
     return UNKNOWN if not isinstance(value, int) and _UNKNOWN_NAME in value.symbols else value
 
 
+def plain_index(text: str) -> NumpyIndex | None:
+    """Read text such as `[1:-1, ..., 0]` without Python's parser. Any other gives `None`."""
+    if not _PLAIN.fullmatch(text):
+        return None
+    try:
+        return tuple([_plain_item(item) for item in text[1:-1].split(",")])
+    except ValueError:
+        return None
+
+
+def _plain_item(item: str) -> object:
+    if ":" in item:
+        start, stop, step = item.split(":") if item.count(":") == 2 else (*item.split(":"), "")
+        return slice(
+            int(start) if start.strip() else None,
+            int(stop) if stop.strip() else None,
+            int(step) if step.strip() else None,
+        )
+    return _WORDS[word] if (word := item.strip()) in _WORDS else int(word)
+
+
 def parse_indices(text: str) -> list[Index]:
     """Read one index, or several in a row. A leading name and the brackets are optional.
 
@@ -34,6 +65,9 @@ def parse_indices(text: str) -> list[Index]:
     >>> [format_index(index) for index in parse_indices("x[1:, np.newaxis][::2]")]
     ['[1:, None]', '[::2]']
     """
+    if (plain := plain_index(text)) is not None:
+        validate(index := from_python(plain))
+        return [index]
     source = clean(without_comments(text)).removesuffix(";").rstrip()
     if not source:
         raise InvalidSliceError("the slice is empty; write '[...]' for the whole input")

@@ -9,7 +9,7 @@ from stridecut.symbolic.decide.budget import Undecided
 from stridecut.symbolic.decide.facts import INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, Facts
 from stridecut.symbolic.decide.simplify import branch, choose, greatest, least, quotient, simplify
 from stridecut.symbolic.decide.solver import QUICK
-from stridecut.symbolic.evaluation import satisfied
+from stridecut.symbolic.evaluation import evaluate, satisfied
 from stridecut.symbolic.expr import (
     Compare, Expr, FloorDiv, Int, Max, Min, Product, Select, Sum, Symbol, as_int, assemble, combine,
     eq, exact_quotient, factors_of, from_sympy, maximum, minimum, ne, negate, parse_int, read_int,
@@ -28,8 +28,8 @@ __all__ = [
     "QUICK", "ZERO", "AllOf", "AnyOf", "Assumptions", "Bool", "Compare", "Condition", "Expr",
     "Facts", "FloorDiv", "Int", "Max", "Min", "Node", "Product", "Select", "Sum", "Symbol",
     "Undecided", "all_of", "any_of", "as_int", "assemble", "branch", "choose", "clean", "combine",
-    "conjuncts", "dotted_name", "eq", "exact_quotient", "factors_of", "from_sympy", "greatest",
-    "least", "maximum", "minimum", "ne", "negate", "parse_int", "quotient", "read_assumptions",
-    "read_int", "satisfied", "simplify", "split", "substitute", "symbols_of", "syntax_tree",
-    "to_sympy", "transform", "walk", "weight_of", "where",
+    "conjuncts", "dotted_name", "eq", "evaluate", "exact_quotient", "factors_of", "from_sympy",
+    "greatest", "least", "maximum", "minimum", "ne", "negate", "parse_int", "quotient",
+    "read_assumptions", "read_int", "satisfied", "simplify", "split", "substitute", "symbols_of",
+    "syntax_tree", "to_sympy", "transform", "walk", "weight_of", "where",
 ]  # fmt: skip

@@ -479,8 +479,17 @@ def parse_int(text: str) -> Int:
     return read_int(syntax_tree(clean(text), text, "an integer expression"))
 
 
+def is_boolean(value: object) -> bool:
+    """Whether this is a truth value, or an array of them, from any library."""
+    dtype = getattr(value, "dtype", "")
+    kind = getattr(dtype, "kind", None)  # NumPy takes microseconds to print a dtype
+    return isinstance(value, bool) or (kind == "b" if kind else "bool" in str(dtype))
+
+
 def as_int(value: object, role: str) -> Int:
     """Accept an integer of any library, an expression, its text or its SymPy form."""
+    if type(value) is int:
+        return checked(value)
     if isinstance(value, Expr):
         return value
     if isinstance(value, str):
@@ -488,7 +497,7 @@ def as_int(value: object, role: str) -> Int:
     if hasattr(value, "free_symbols"):
         return from_sympy(value)
     try:
-        if isinstance(value, bool) or "bool" in str(getattr(value, "dtype", "")):
+        if is_boolean(value):
             raise TypeError
         number = index(value)  # type: ignore[arg-type]
     except TypeError:

@@ -1,0 +1,146 @@
+"""The shortest way from any spec to the index that NumPy takes.
+
+Each shortcut may raise for any reason. The general code then takes over, and words any error.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, Protocol, Self
+
+from stridecut.api.binding import Function
+from stridecut.api.reading import open_scope, read, select_known
+from stridecut.api.spec import Chain, Spec, ops_of
+from stridecut.core.index import NumpyIndex, to_numpy
+from stridecut.core.scope import Indeterminate, Scope
+from stridecut.core.text import plain_index
+from stridecut.dialects.base.op import Op
+from stridecut.dialects.numpy import BasicIndex
+from stridecut.errors import SliceError
+from stridecut.symbolic import Facts, Symbol, all_of
+
+_MAX_TEXTS = 1024
+_MAX_STEPS = 3  # a longer chain is fused, and the result kept
+_READS_BEFORE_COMPILING = 200  # about what compiling costs
+_SMALL = 2**30 - 1  # up to here, no integer is a framework's marker or overflows its types
+
+_index_of_text: dict[str, NumpyIndex] = {}
+
+
+class Indexable(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __getitem__(self, index: Any, /) -> Self: ...
+
+
+def take[A: Indexable](x: A, spec: Spec) -> A:
+    """Return a NumPy array's slice as a view, 0-d rather than a scalar."""
+    try:
+        if type(spec) is str:
+            return x[_index_of_text.get(spec) or _read_text(spec, x.shape)]
+        if isinstance(spec, Op):
+            return x[_index_of_op(spec, x.shape)]
+        if type(spec) is Chain and 0 < len(spec.ops) <= _MAX_STEPS:
+            view = x
+            for op in spec.ops:
+                view = view[_index_of_op(op, view.shape)]
+            return view
+    except Exception:
+        pass
+    find = _cached_indices if isinstance(spec, str | Op | Chain) else numpy_indices
+    for index in find(spec, x.shape):  # type: ignore[arg-type]
+        try:
+            x = x[index]
+        except IndexError as error:  # more axes than NumPy allows
+            raise SliceError(f"NumPy cannot hold the result: {error}") from None
+    return x
+
+
+def numpy_indices(spec: Spec, shape: Iterable[int]) -> list[NumpyIndex]:
+    """Return the one or two indices that take a spec's slice from an array of this shape."""
+    return [to_numpy(stage) for stage in select_known(spec, shape).stages()]
+
+
+_cached_indices = lru_cache(maxsize=1024)(numpy_indices)
+
+
+def _read_text(text: str, shape: tuple[int, ...]) -> NumpyIndex:
+    if (index := plain_index(text)) is None:
+        op, *others = ops_of(text)
+        if others:
+            (index,) = _cached_indices(text, shape)
+            return index
+        if not isinstance(op, BasicIndex) or op.symbols:
+            return _index_of_op(op, shape)
+        index = _index_of_op(op, shape)
+    elif ... not in index:
+        index += (...,)
+    if len(_index_of_text) >= _MAX_TEXTS:
+        _index_of_text.clear()
+    _index_of_text[text] = index
+    return index
+
+
+def _index_of_op(op: Op, shape: tuple[int, ...]) -> NumpyIndex:
+    """What is found is kept on the op: `numpy_index` if it fits any shape, else `last_index`."""
+    kept = op.__dict__
+    index: NumpyIndex | None = kept.get("numpy_index")
+    if index:
+        return index
+    if (last := kept.get("last_index")) and last[0] == shape:
+        index = last[1]
+    elif origin := kept.get("bound_from"):
+        index = _indexer(origin[0], len(shape))(shape, origin)
+    if index:
+        return index
+    if type(op) is BasicIndex and not op.symbols:
+        index = kept["numpy_index"] = to_numpy(op.index)
+        return index
+    scope = open_scope((op,))
+    index = to_numpy(read(op, scope.shape(shape), scope))
+    if scope.requirements or scope.placeholders or type(op) is BasicIndex:
+        (index,) = numpy_indices(op, shape)
+    kept["last_index"] = shape, index
+    return index
+
+
+type Indexer = Callable[[tuple[int, ...], tuple[object, ...]], NumpyIndex | None]
+
+
+def _indexer(template: Op, rank: int) -> Indexer:
+    """Return the template's function for a rank, once enough calls have earned one."""
+    by_rank: dict[int, Indexer | int] = template.__dict__.setdefault("indexers", {})
+    found = by_rank.get(rank, 0)
+    if not isinstance(found, int):
+        return found
+    if found < _READS_BEFORE_COMPILING:
+        by_rank[rank] = found + 1
+        return _decline
+    indexer = by_rank[rank] = generate_indexer(template, rank)
+    return indexer
+
+
+def _decline(shape: object, origin: object) -> None:
+    return None
+
+
+def generate_indexer(template: Op, rank: int) -> Indexer:
+    """Read an op once, on symbols, and compile its index and requirements to a function."""
+    sizes, names = [Symbol(f"?size{axis}") for axis in range(rank)], sorted(template.symbols)
+    bounds = [Symbol(name) for name in names]
+    small = [value <= _SMALL for value in (*sizes, *bounds)] + [b >= -_SMALL for b in bounds]
+    scope = Scope(Facts(template.size_limit).signed(names).assume(all_of(small)))
+    try:
+        index = to_numpy(read(template, tuple(sizes), scope))
+    except SliceError, Indeterminate:
+        return _decline
+    if scope.placeholders or template.has_unknowns:
+        return _decline
+    function = Function([symbol.name for symbol in (*sizes, *bounds)])
+    variables = [f"{variable}, " for variable in function.variables.values()]
+    tests = [function.code(test) for test in (*small, *[r.condition for r in scope.requirements])]
+    function.lines += [
+        f"({''.join(variables[:rank])}) = shape",
+        f"(_, {''.join(variables[rank:])}) = origin",
+        f"if {' and '.join(tests)}: return {function.code(index)}",
+    ]
+    return function.compile("shape, origin")
