@@ -1,8 +1,11 @@
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import stridecut as sc
 from stridecut.arrays.adapters.torch import lowered
@@ -250,3 +253,53 @@ def test_refusals_write_nothing(call, message):
     with pytest.raises(sc.SliceError, match=message):
         call(x)
     assert not x.any()
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+@pytest.mark.parametrize(("kept", "taken"), [(0, np.s_[:4]), (0, np.s_[4:8]), (40, np.s_[::4])])
+def test_a_freed_or_shrunk_storage_is_never_touched(kind, kept, taken):
+    flat = torch.ones(16)
+    gone = flat[taken].as_subclass(kind)
+    flat.untyped_storage().resize_(kept)
+    for spec in (..., np.s_[:], np.s_[::-1]):
+        for call in (
+            partial(sc.copy, gone, spec),
+            partial(sc.copy, ONES, spec, gone),
+            partial(sc.copy_many, gone, [spec]),
+            partial(sc.assign, gone, spec, 1),
+            partial(sc.assign, gone, spec, ONES),
+            partial(sc.assign, torch.ones(4), spec, gone),
+            partial(sc.grad, gone, spec, (4,)),
+            partial(sc.grad, ONES, spec, (4,), gone),
+        ):
+            with pytest.raises(sc.SliceError, match="freed or shrunk"):
+                call()
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_trace_records_every_op(name, pre_dispatch):
+    function, inputs = FUNCTIONS[name], (leaf(5, 4).detach(), leaf(3).detach())
+    graph = make_fx(function, pre_dispatch=pre_dispatch)(*[x + 9 for x in inputs])
+    torch.testing.assert_close(graph(*inputs), function(*inputs))
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+@pytest.mark.parametrize("spec", [np.s_[::-1], np.s_[1:]])
+def test_an_inference_tensor_is_refused_before_it_is_written(kind, spec):
+    with torch.inference_mode():
+        x = torch.zeros(3).as_subclass(kind)
+    for value in (1, torch.ones(1)):
+        with pytest.raises(sc.SliceError, match="inference"):
+            sc.assign(x, spec, value)
+    assert not x.any()
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+def test_outs_may_interleave_but_not_meet(kind):
+    x, out = torch.arange(6.0).as_subclass(kind), torch.zeros(8)
+    with pytest.raises(sc.SliceError, match="share memory"):
+        sc.copy_many(x, ["[:3]", "[3:]"], [out[:6:2], out[2::2]])
+    assert not out.any()
+    sc.copy_many(x, ["[:3]", "[3:]"], [out[:6:2], out[1:6:2]])
+    assert out.tolist() == [0, 3, 1, 4, 2, 5, 0, 0]

@@ -6,7 +6,7 @@ waits for the device.
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import takewhile
 from typing import Any
 
 from stridecut.core.selection import Selection
@@ -43,21 +43,23 @@ def spread(whole: Region, selection: Selection, src: Region, device: Any) -> Non
         _run([plan_spread(whole, whole.select(selection), src)], device)
 
 
+def check_apart(outs: Sequence[Region]) -> None:
+    """Refuse outputs that share memory. Only those whose extents meet are compared."""
+    ordered = sorted([out for out in outs if out.nbytes], key=lambda out: out.extent.start)
+    for position, out in enumerate(ordered):
+        if any(map(out.overlaps, takewhile(out.may_overlap, ordered[position + 1 :]))):
+            raise SliceError("two arrays in out share memory, so one slice would overwrite another")
+
+
 @lru_cache(maxsize=256)  # allocators hand out the same addresses again and again
 def _plan_direct(pairs: tuple[tuple[Region, Region], ...]) -> list[Launch] | None:
     """Return the launches, or `None` if a destination may overlap a source."""
-    written = sorted(
-        (dst.extent.start, dst.extent.stop, dst.nbytes) for dst, _ in pairs if dst.nbytes
-    )
+    written = [dst.extent for dst, _ in pairs if dst.nbytes]
     if not written:
         return []
-    for (start, stop, size), (after, end, later_size) in pairwise(written):
-        gapless = size == stop - start and later_size == end - after
-        if start == after or (gapless and after < stop):
-            raise SliceError("two arrays in out share memory, so one slice would overwrite another")
     read = [src.extent for _, src in pairs if src.nbytes]  # all are parts of one array
     low, high = min(extent.start for extent in read), max(extent.stop for extent in read)
-    if any(start < high and low < stop for start, stop, _ in written):
+    if any(extent.start < high and low < extent.stop for extent in written):
         return None
     return plan_copies(pairs)
 

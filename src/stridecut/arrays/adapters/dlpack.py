@@ -65,6 +65,8 @@ def export(x: Any, stream: int | None) -> Export:
     address = _capsule_pointer(capsule, name)
     if name == b"dltensor_versioned":
         versioned = _VersionedTensor.from_address(address)
+        if versioned.version[0] != 1:  # another major version may lay out the rest differently
+            raise SliceError(f"the array uses DLPack {versioned.version[0]}; only 1 is supported")
         tensor, writable = versioned.tensor, not versioned.flags & (_READ_ONLY | _COPIED)
     else:
         tensor, writable = _Tensor.from_address(address), hasattr(x, "__setitem__")
@@ -74,6 +76,7 @@ def export(x: Any, stream: int | None) -> Export:
     shape = tuple(tensor.shape[: tensor.ndim])
     region = Region.dense(tensor.data + tensor.byte_offset, shape, itemsize)
     if tensor.strides:
-        strides = tuple([stride * itemsize for stride in tensor.strides[: tensor.ndim]])
-        region = region._replace(strides=strides)
+        # CuPy divides a negative stride as if it were unsigned. Wrapping at 64 bits undoes that.
+        strides = [ctypes.c_int64(step * itemsize).value for step in tensor.strides[: tensor.ndim]]
+        region = region._replace(strides=tuple(strides))
     return Export(region, writable, capsule)

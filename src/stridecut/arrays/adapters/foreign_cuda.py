@@ -45,6 +45,7 @@ def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> li
         (borrower.result(result, source.shape), source)
         for result, source in zip(results, sources, strict=True)
     ]
+    cuda.check_apart([target for target, _ in pairs])
     with on_stream(borrower.device, borrower.stream) as device:
         cuda.copy(pairs, device)
     return results

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from stridecut.arrays.adapters.box import Box
 from stridecut.arrays.adapters.torch import lowered, memory
+from stridecut.arrays.adapters.torch.plain import is_plain, is_recording
 
 _MOST_COMPARED = 32
 """Past this many slices, adding their gradients is cheaper than proving them apart."""
@@ -25,13 +26,9 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def is_recording(x: Tensor) -> bool:
-    return x.requires_grad and torch.is_grad_enabled()
-
-
 def take(x: Tensor, boxes: Sequence[Box]) -> list[Tensor]:
     """Return copies of slices of `x`."""
-    if not memory.is_plain(x):
+    if not is_plain(x):
         return [lowered.copy(x, box) for box in boxes]
     if is_recording(x) and boxes:
         return list(_Take.apply(x, boxes))
@@ -40,7 +37,7 @@ def take(x: Tensor, boxes: Sequence[Box]) -> list[Tensor]:
 
 def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int]) -> Tensor:
     """Return the sum, over the values, of zeros of `shape` with the value in its slice."""
-    if all(map(memory.is_plain, values)) and _are_apart(boxes):
+    if all(map(is_plain, values)) and _are_apart(boxes):
         if any(map(is_recording, values)):
             return _Spread.apply(boxes, shape, *values)  # type: ignore[no-any-return]
         return memory.spread_apart(values, boxes, shape)

@@ -9,9 +9,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
 from stridecut.api.spec import Spec
@@ -22,7 +20,6 @@ from stridecut.kernels.cpu import transfers
 from stridecut.kernels.cpu.transfers import TINY_BYTES
 from stridecut.kernels.gpu.region import Region
 
-_ORDINARY = (Tensor, torch.nn.Parameter)
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("c16")}
 _HUGE_PAGE = 2 << 20
 
@@ -30,26 +27,6 @@ _HUGE_PAGE = 2 << 20
 # refuses some dtypes, and leaves the tensor unable to resize. NumPy takes no null address.
 _ORIGIN = 1
 _ADDRESS_SPACE = memoryview((ctypes.c_char * (sys.maxsize - _ORIGIN)).from_address(_ORIGIN))
-
-
-def is_plain(x: Tensor) -> bool:
-    """Whether `x`'s memory holds its values, and nothing is watching the ops on it."""
-    return (
-        type(x) in _ORDINARY
-        and (x.is_cpu or x.is_cuda)
-        and not (
-            torch._C._len_torch_dispatch_stack()
-            or torch._C._are_functorch_transforms_active()
-            or torch._C._is_tracing()
-            or forward_ad._current_level >= 0
-            or x.is_conj()
-            or x.is_neg()
-            or x.is_nested
-            or x.is_quantized
-        )
-        and torch._C._has_storage(x)
-        and x.data_ptr() != 0
-    )
 
 
 def on_gpu(x: Tensor) -> bool:
@@ -73,8 +50,8 @@ def take(x: Tensor, boxes: Sequence[Box], out: Sequence[Tensor] | None = None) -
     results = [_new(x, box.shape) for box in boxes] if out is None else list(out)
     filled = [(result, box) for result, box in zip(results, boxes, strict=True) if not box.empty]
     if on_gpu(x):
-        whole = _region(x)
-        cuda.copy([(_region(to), whole.select(box.selection)) for to, box in filled], x.device)
+        whole = region_of(x)
+        cuda.copy([(region_of(to), whole.select(box.selection)) for to, box in filled], x.device)
     else:
         specs = [box.spec for _, box in filled]
         numpy_adapter.copy_many(_array(x), specs, [_array(to) for to, _ in filled])
@@ -89,7 +66,7 @@ def put(x: Tensor, box: Box, value: Tensor) -> None:
     if box.empty:
         return
     if on_gpu(x):
-        cuda.copy([(_region(x).select(box.selection), _region(value))], x.device)
+        cuda.copy([(region_of(x).select(box.selection), region_of(value))], x.device)
     else:
         numpy_adapter.assign(_array(x), box.spec, _array(value))
 
@@ -100,7 +77,7 @@ def spread(dy: Tensor, box: Box, shape: Sequence[int], out: Tensor | None = None
     if box.empty:
         return result.zero_()
     if on_gpu(dy):
-        cuda.spread(_region(result), box.selection, _region(dy), dy.device)
+        cuda.spread(region_of(result), box.selection, region_of(dy), dy.device)
     else:
         numpy_adapter.grad(_array(dy), box.spec, shape, _array(result))
     if out is not None:
@@ -119,7 +96,7 @@ def spread_apart(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence
     return result
 
 
-def _region(x: Tensor) -> Region:
+def region_of(x: Tensor) -> Region:
     size = x.itemsize
     return Region(x.data_ptr(), tuple(x.shape), tuple([size * step for step in x.stride()]), size)
 
