@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from stridecut import UNKNOWN, InvalidSliceError, UndefinedSliceError
 from stridecut.models import shapes
 from stridecut.models.onnx.shapes.analysis import analyse
-from stridecut.models.onnx.shapes.rules import RULES
+from stridecut.models.onnx.shapes.rules.call import RULES
 from tests.models.shapes.execution import (
     DATA,
     REFUSALS,

@@ -1,10 +1,13 @@
 """Which tensors a node depends on."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from stridecut.models.onnx.io import subgraphs
+from stridecut.models.onnx.io import BodyProto, subgraphs
 
 if TYPE_CHECKING:
+    from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+    from google.protobuf.message import Message
     from onnx import NodeProto
 
 
@@ -19,12 +22,14 @@ def reads(node: NodeProto) -> list[str]:
     return names
 
 
-def output_names(body: Any) -> list[str]:
+def output_names(body: BodyProto) -> list[str]:
     """Return the outputs of a graph, or of a function, which lists bare names."""
-    return [getattr(value, "name", value) for value in body.output]
+    return [value if isinstance(value, str | bytes) else value.name for value in body.output]
 
 
-def keep_only(field: Any, wanted: Any) -> None:
+def keep_only[T: Message](
+    field: RepeatedCompositeFieldContainer[T], wanted: Callable[[T], bool]
+) -> None:
     """Remove entries from a repeated field in linear time, and without copying the others."""
     kept = sum(map(wanted, field))
     if kept < len(field):

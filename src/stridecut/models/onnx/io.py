@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
@@ -14,7 +14,7 @@ from stridecut.models.files import require_onnx, shown
 from stridecut.output import whole_file
 
 if TYPE_CHECKING:
-    from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+    from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 _MAX_MESSAGE = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 2**16  # lets every platform map the data
@@ -28,6 +28,7 @@ class Model(NamedTuple):
     path: Path | None = None
 
 
+type BodyProto = GraphProto | FunctionProto
 type ModelLike = str | os.PathLike[str] | ModelProto | Model
 
 
@@ -65,11 +66,8 @@ def load(model: ModelLike) -> Model:
 def load_to_change(model: ModelLike) -> Model:
     """Like `load`, but a model that the caller holds is copied."""
     loaded = load(model)
-    return (
-        loaded
-        if isinstance(model, str | os.PathLike)
-        else Model(deepcopy(loaded.proto), loaded.path)
-    )
+    is_ours = isinstance(model, str | os.PathLike)
+    return loaded if is_ours else Model(deepcopy(loaded.proto), loaded.path)
 
 
 def _check_whole(proto: ModelProto, name: str) -> None:
@@ -87,12 +85,12 @@ def subgraphs(node: NodeProto) -> Iterator[tuple[str, GraphProto]]:
             yield attribute.name, graph
 
 
-def bodies(proto: ModelProto) -> Iterator[Any]:
+def bodies(proto: ModelProto) -> Iterator[BodyProto]:
     """Yield the main graph, the local functions, and every graph nested in them."""
     return nested([*proto.functions, proto.graph])
 
 
-def nested(outermost: Iterable[Any]) -> Iterator[Any]:
+def nested(outermost: Iterable[BodyProto]) -> Iterator[BodyProto]:
     """Yield these graphs or functions, each before the graphs that it holds."""
     pending = list(outermost)
     while pending:

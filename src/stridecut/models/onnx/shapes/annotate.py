@@ -119,19 +119,19 @@ def _report(analysis: Analysis) -> Shapes:
         tuple([str(name) for name in inputs if name not in stored]),
         tuple(map(str, outputs)),
         Counts(len(computed), computed.count(None), len(sizes), resolved),
-        _conditions(analysis, [need for need in analysis.requirements if need.body.guard is True]),
+        _conditions(analysis, [r for r in analysis.requirements if r.body.guard is True]),
         _conditions(analysis, analysis.limits),
         _conditions(analysis, analysis.reachable_limits),
     )
 
 
-def _conditions(analysis: Analysis, needs: Sequence[NodeRequirement]) -> tuple[str, ...]:
+def _conditions(analysis: Analysis, requirements: Sequence[NodeRequirement]) -> tuple[str, ...]:
     """Return those on input sizes as text, but for the ones that later ones imply."""
     later, shown = SizeFacts(analysis.assumed, FreshSymbols(analysis.symbols)), []
-    for need in reversed(needs):
-        condition = need.condition
+    for requirement in reversed(requirements):
+        condition = requirement.condition
         if condition is False:
-            shown.append(f"False ({need.reason})")
+            shown.append(f"False ({requirement.reason})")
         elif not analysis.symbols.determine(condition):
             continue
         elif not is_cheap(condition):

@@ -1,8 +1,8 @@
 """Reading the shapes of stored tensors, and the elements of small ones."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
-from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto, helper, numpy_helper
@@ -16,7 +16,8 @@ MAX_VALUES = 256
 _MAX_FLOATS = 8  # enough for the scales of a Resize
 
 BOOL, INT32, INT64 = TensorProto.BOOL, TensorProto.INT32, TensorProto.INT64
-FLOATS: dict[int, Any] = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
+FLOATS: dict[int, type[np.float32 | np.float64]]
+FLOATS = {TensorProto.FLOAT: np.float32, TensorProto.DOUBLE: np.float64}
 INTEGER_RANGES: dict[int, tuple[int, int]] = {
     helper.np_dtype_to_tensor_dtype(np.dtype(name)): (np.iinfo(name).min, np.iinfo(name).max)
     for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
@@ -24,7 +25,7 @@ INTEGER_RANGES: dict[int, tuple[int, int]] = {
 _FOLLOWED = dict.fromkeys([*INTEGER_RANGES, BOOL], MAX_VALUES) | dict.fromkeys(FLOATS, _MAX_FLOATS)
 
 
-def _typed(dtype: int, dims: Any) -> Tensor:
+def _typed(dtype: int, dims: Iterable[int]) -> Tensor:
     shape = tuple(dims)
     return Tensor(dtype, shape if len(shape) <= MAX_RANK and min(shape, default=0) >= 0 else None)
 
@@ -54,7 +55,7 @@ def _decoded(tensor: Tensor, content: bytes) -> Tensor:
 
 
 @lru_cache(maxsize=16)
-def _little_endian(dtype: int) -> np.dtype[Any]:
+def _little_endian(dtype: int) -> np.dtype[np.generic]:
     return helper.tensor_dtype_to_np_dtype(dtype).newbyteorder("<")
 
 

@@ -1,14 +1,14 @@
 """Nodes that hold graphs: If, Loop and Scan. What is learnt inside one stays inside."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from onnx import GraphProto
 
 from stridecut.models.onnx.shapes.constants import BOOL, INT64
 from stridecut.models.onnx.shapes.results import OPAQUE, Tensor
 from stridecut.models.onnx.shapes.rules.call import Call, wrapped
-from stridecut.models.onnx.shapes.rules.integers import select
+from stridecut.models.onnx.shapes.rules.integers import decided, select
 from stridecut.symbolic import Bool, Int, negate, symbols_of
 
 _MAX_ROUNDS = 4
@@ -27,8 +27,7 @@ class Walker(Protocol):
 def _truth(call: Call, tensor: Tensor) -> Bool | None:
     if tensor.trusted or tensor.dtype != BOOL or not tensor.values or tensor.values[0] is None:
         return None
-    known = call.known.facts.decide(tensor.values[0])
-    return tensor.values[0] if known is None else known
+    return decided(call, tensor.values[0])
 
 
 def _either(call: Call, test: Bool | None, a: Tensor, b: Tensor) -> Tensor:
@@ -59,11 +58,11 @@ class _Iteration:
 
     def __init__(self, walker: Walker, call: Call, start: Sequence[Tensor]) -> None:
         self.walker, self.call = walker, call
-        self.first_local = len(call.known.fresh.order)
+        self.first_local = len(call.size_facts.fresh.order)
         self.carried = [Tensor(tensor.dtype, tensor.shape) for tensor in start]
 
     def varies(self, size: Int) -> bool:
-        order = self.call.known.fresh.order
+        order = self.call.size_facts.fresh.order
         return any([order.get(name, -1) >= self.first_local for name in symbols_of(size)])
 
     def outside(self, tensor: Tensor) -> Tensor:
@@ -74,7 +73,7 @@ class _Iteration:
     def _widened(self, before: Tensor, after: Tensor) -> Tensor:
         if before.shape is None or after.shape is None or len(before.shape) != len(after.shape):
             return Tensor(before.dtype)
-        same = self.call.known.settled
+        same = self.call.size_facts.settled
         sizes = [
             a if self.varies(a) or a == b or same(a) == same(b) else self.call.fresh()
             for a, b in zip(before.shape, after.shape, strict=True)
@@ -105,14 +104,13 @@ class _Iteration:
 
 def _counter(graph: GraphProto, position: int, dtype: int) -> Tensor:
     """onnxruntime passes the round and the condition in whichever rank the body declares."""
-    declared: Any = graph.input[position].type.tensor_type if position < len(graph.input) else None
-    if declared is None or not declared.HasField("shape"):
+    if position >= len(graph.input) or not graph.input[position].type.tensor_type.HasField("shape"):
         return Tensor(dtype)
-    return Tensor(dtype, (1,) if declared.shape.dim else ())
+    return Tensor(dtype, (1,) if graph.input[position].type.tensor_type.shape.dim else ())
 
 
 def _loop(walker: Walker, call: Call) -> list[Tensor]:
-    graph, facts = call.attributes["body"].g, call.known.facts
+    graph, facts = call.attributes["body"].g, call.facts
     starts = _truth(call, call[1]) is True or not call.has(1)
     trips = call[0].values[0] if call[0].values and call[0].dtype == INT64 else None
     iteration = _Iteration(walker, call, call.operands[2:])

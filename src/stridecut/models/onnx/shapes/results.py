@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from stridecut.core.scope import Requirement, Shape
 from stridecut.dialects.onnx import Slice
 from stridecut.errors import SliceError
-from stridecut.models.onnx.io import Model
+from stridecut.models.onnx.io import BodyProto, Model
 from stridecut.models.onnx.shapes.symbols import Symbols
-from stridecut.symbolic import Bool, Facts
+from stridecut.symbolic import Bool, Facts, Int
 
 if TYPE_CHECKING:
-    from onnx import FunctionProto, GraphProto, NodeProto, TypeProto
+    from onnx import NodeProto, TypeProto
 
 
 class Tensor(NamedTuple):
@@ -40,7 +40,7 @@ class Tensor(NamedTuple):
             return "missing"
         return "trusted" if self.trusted else "proved"
 
-    def map(self, change: Callable[[Any], Any]) -> Tensor:
+    def map(self, change: Callable[[Int], Int]) -> Tensor:
         """Return the tensor with `change` applied to each size and element."""
         return Tensor(
             self.dtype,
@@ -58,7 +58,7 @@ OPAQUE = Tensor()
 class Body:
     """A graph, or one call of a local function. Calls that look alike share a body."""
 
-    proto: GraphProto | FunctionProto
+    proto: BodyProto
     path: str
     """Where it is, for messages: empty for the main graph, else as in `if_1/then_branch`."""
     parent: Body | None
@@ -74,7 +74,7 @@ class Body:
     def declared(self) -> dict[str, TypeProto.Tensor]:
         """The types that the file gives to the tensors computed here."""
         values = [*self.proto.value_info, *self.proto.output]
-        kinds = [(value.name, value.type) for value in values if not isinstance(value, str)]
+        kinds = [(value.name, value.type) for value in values if not isinstance(value, str | bytes)]
         kinds.sort(key=lambda entry: entry[1].tensor_type.HasField("shape"))
         return {name: kind.tensor_type for name, kind in kinds if kind.HasField("tensor_type")}
 
@@ -150,10 +150,6 @@ class Analysis:
     firm_limits: set[Bool] = field(default_factory=set)
     """Those that are presumed even where a real run could pass them."""
     gaps: list[Gap] = field(default_factory=list)
-
-    @property
-    def premises(self) -> list[NodeRequirement]:
-        return self.limits
 
     @cached_property
     def doubted_ops(self) -> set[str]:

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stridecut.models.conditions import plainly
 from stridecut.models.onnx.shapes.results import Body, OnnxSlice, Tensor
@@ -87,9 +87,9 @@ class SizeFacts:
         self.bodies: list[Body] = []
         self.results: dict[object, list[Tensor]] = {}
         """The outputs of the nodes seen since the facts last grew."""
-        self.sites: dict[object, OnnxSlice] = {}
+        self.slices: dict[object, OnnxSlice] = {}
         """The record of each Slice among those."""
-        self._settled: dict[Node, Any] = {}
+        self._settled: dict[Node, Int] = {}
         self._learnt = 0
         self._on_trust: SizeFacts | None = None
         self._stated: set[tuple[Bool, bool]] = set()
@@ -154,7 +154,7 @@ class SizeFacts:
             self._equals[other] = self.settled(plain)
             self._settled.clear()
 
-    def resolve(self, value: Any) -> Any:
+    def resolve(self, value: Int) -> Int:
         """Replace the fresh symbols that have been solved for."""
         while stale := {s: self._solved[s] for s in symbols_of(value) if s in self._solved}:
             value = substitute(value, stale)
@@ -162,20 +162,19 @@ class SizeFacts:
                 self._solved[next(iter(stale))] = self._solved[value.name]  # shorten the path
         return value
 
-    def shortest(self, value: Any) -> Any:
+    def shortest(self, value: Int) -> Int:
         if not isinstance(value, Node) or not 1 < value.weight <= _MAX_TIDY_WEIGHT:
             return value
         if value.weight > _MAX_CASES_WEIGHT and has_cases(value):
             return value
         shorter = simplify(self.facts, value)
-        return shorter if not isinstance(shorter, Node) or shorter.weight <= value.weight else value
+        return shorter if weight_of(shorter) <= value.weight else value
 
     def choose(self, condition: Bool, then: Int, otherwise: Int) -> Int:
         """Return `then if condition else otherwise`, shortened if that takes little work."""
-        result: Int = self.shortest(where(condition, then, otherwise))
-        return result
+        return self.shortest(where(condition, then, otherwise))
 
-    def settled(self, value: Any) -> Any:
+    def settled(self, value: Int) -> Int:
         """Return a value from an earlier node in the light of all that is known now."""
         if not isinstance(value, Node):
             return value

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from stridecut.core.index import AXIS_SIZE
-from stridecut.errors import SliceError
-from stridecut.symbolic import Int, Symbol, parse_int, symbols_of
+from stridecut.models.onnx.shapes.dim_text import read_claim
+from stridecut.symbolic import Int, Symbol, symbols_of
 from stridecut.symbolic.parsing import CONSTANTS
 
 if TYPE_CHECKING:
@@ -54,11 +54,11 @@ class Symbols:
         label = str(dim.dim_param)
         if label in ANONYMOUS:
             symbol = self._coin(f"{tensor}_{axis}")
-        elif (known := self._by_label.get(label)) is None:
-            symbol = Symbol(label) if _is_plain(label) else self._coin(label)
-            self._by_label[label], self.labels[symbol.name] = symbol, label
         else:
-            symbol = known
+            symbol = self._by_label.get(label) or (
+                Symbol(label) if _is_plain(label) else self._coin(label)
+            )
+            self._by_label[label], self.labels[symbol.name] = symbol, label
         self.axes.setdefault(symbol.name, []).append((tensor, axis))
         return symbol
 
@@ -87,11 +87,8 @@ class Symbols:
         label = str(dim.dim_param)
         if label in self._by_label or label in ANONYMOUS:
             return self._by_label.get(label)
-        try:
-            value = parse_int(label)
-        except SliceError:
-            return None
-        return value if self.determine(value) else None
+        size, parts = read_claim(label) or (None, 1)
+        return size if parts == 1 and self.determine(size) else None
 
     def write(self, size: Int) -> str:
         """Return the `dim_param` for a size."""

@@ -1,11 +1,11 @@
 """One pass over a model, node by node, through its subgraphs and function calls."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from functools import cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, NodeProto
+from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto
 
 from stridecut.core.index import MAX_RANK
 from stridecut.errors import LimitError
@@ -19,7 +19,8 @@ from stridecut.models.onnx.shapes.results import (
     NodeRequirement,
     Tensor,
 )
-from stridecut.models.onnx.shapes.rules import RULES, Call, Unreadable, fallback
+from stridecut.models.onnx.shapes.rules import fallback
+from stridecut.models.onnx.shapes.rules.call import RULES, Call, Unreadable
 from stridecut.models.onnx.shapes.size_facts import FreshSymbols, SizeFacts, has_cases
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
 
@@ -47,7 +48,7 @@ class _Restart(Exception):
     """A size's range has narrowed, and earlier nodes would have used that."""
 
 
-def _opsets(imports: Iterable[Any]) -> dict[str, int]:
+def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in imports}
 
 
@@ -55,8 +56,8 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _is_range(need: NodeRequirement) -> bool:
-    condition = need.condition
+def _is_range(requirement: NodeRequirement) -> bool:
+    condition = requirement.condition
     return (
         isinstance(condition, Condition) and condition.weight <= 5 and len(condition.symbols) == 1
     )
@@ -83,33 +84,35 @@ class Walk:
         """
         analysis, graph = self.analysis, self.analysis.model.proto.graph
         self.may_restart = may_restart
-        self.root = known = SizeFacts(analysis.assumed, self.fresh)
-        main = self._open(Body(graph, "", None, self._opset, True, known.facts), known)
-        self.ranges = [need._replace(body=main) for need in ranges]
+        self.root = size_facts = SizeFacts(analysis.assumed, self.fresh)
+        main = self._open(Body(graph, "", None, self._opset, True, size_facts.facts), size_facts)
+        self.ranges = [requirement._replace(body=main) for requirement in ranges]
         analysis.requirements += self.ranges
-        for need in ranges:
-            known.learn(need.condition)
+        for requirement in ranges:
+            size_facts.learn(requirement.condition)
         for value in graph.input:
             if value.name in analysis.symbols.shapes:
                 shape = analysis.symbols.shapes[value.name]
                 main.tensors[value.name] = Tensor(value.type.tensor_type.elem_type, shape)
         try:
-            self._nodes(main, known)
+            self._nodes(main, size_facts)
         except _Restart:
             return self.ranges
-        self._close(known, 0)
-        for need in analysis.requirements:
-            if need.body.guard is True and need.enforced:
-                known.learn(need.condition)  # also those too costly to carry along the way
-        for body in known.bodies:
-            body.facts = known.facts
+        self._close(size_facts, 0)
+        for requirement in analysis.requirements:
+            if requirement.body.guard is True and requirement.enforced:
+                size_facts.learn(
+                    requirement.condition
+                )  # also those too costly to carry along the way
+        for body in size_facts.bodies:
+            body.facts = size_facts.facts
         return None
 
     @property
     def _opset(self) -> int:
         return self.frames[-1].opsets.get("", 0)
 
-    def _open(self, body: Body, known: SizeFacts) -> Body:
+    def _open(self, body: Body, size_facts: SizeFacts) -> Body:
         if len(self.frames) > MAX_DEPTH:
             raise LimitError(
                 f"the model nests graphs and functions past the limit of {MAX_DEPTH}, "
@@ -124,43 +127,40 @@ class Walk:
             for sparse in body.proto.sparse_initializer:
                 body.tensors[sparse.values.name] = constants.sparse(sparse)
         self.analysis.bodies.append(body)
-        known.bodies.append(body)
+        size_facts.bodies.append(body)
         return body
 
-    def _close(self, known: SizeFacts, first_slice: int) -> None:
+    def _close(self, size_facts: SizeFacts, first_slice: int) -> None:
         """Restate what was found along the way in the light of all that is known at the end."""
 
         @cache
         def tensor(found: Tensor) -> Tensor:
-            return found.map((known.on_trust() if found.trusted else known).settled)
+            return found.map((size_facts.on_trust() if found.trusted else size_facts).settled)
 
-        for body in known.bodies:
-            body.facts = known.facts
+        for body in size_facts.bodies:
+            body.facts = size_facts.facts
             body.tensors = {name: tensor(found) for name, found in body.tensors.items()}
-        slices, own = self.analysis.slices, set(known.bodies)
+        slices, own = self.analysis.slices, set(size_facts.bodies)
         for position in range(first_slice, len(slices)):
-            site = slices[position]
-            if site.body in own:
-                value = (known.on_trust() if site.trusted else known).settled
-                shape_in = site.shape_in and tuple(map(value, site.shape_in))
-                output = site.body.tensors.get(site.node.output[0]) if site.node.output else None
-                op = site.op.map_bounds(value) if site.op.symbols else site.op
+            record = slices[position]
+            if record.body in own:
+                value = (size_facts.on_trust() if record.trusted else size_facts).settled
+                shape_in = record.shape_in and tuple(map(value, record.shape_in))
+                output = (
+                    record.body.tensors.get(record.node.output[0]) if record.node.output else None
+                )
+                op = record.op.map_bounds(value) if record.op.symbols else record.op
                 shape_out = output.shape if output else None
-                slices[position] = site._replace(op=op, shape_in=shape_in, shape_out=shape_out)
+                slices[position] = record._replace(op=op, shape_in=shape_in, shape_out=shape_out)
 
     def checkpoint(self) -> Callable[[], None]:
         found = self.analysis
-        lists: list[list[Any]] = [
-            found.bodies,
-            found.slices,
-            found.requirements,
-            found.limits,
-            found.gaps,
-        ]
-        lengths = list(map(len, lists))
+        lists: Iterable[MutableSequence[Any]]
+        lists = (found.bodies, found.slices, found.requirements, found.limits, found.gaps)
+        lengths = [(records, len(records)) for records in lists]
 
         def forget() -> None:
-            for records, length in zip(lists, lengths, strict=True):
+            for records, length in lengths:
                 del records[length:]
 
         return forget
@@ -169,23 +169,29 @@ class Walk:
         self, call: Call, attribute: str, inputs: Sequence[Tensor], when: Bool | None
     ) -> list[Tensor]:
         graph, outer = call.attributes[attribute].g, call.body
-        known = call.known if when is True else call.known.child(True if when is None else when)
+        size_facts = (
+            call.size_facts
+            if when is True
+            else call.size_facts.child(True if when is None else when)
+        )
         guard: Bool | None = False
         if when is not False and outer.guard is not False:
             guard = None if when is None or outer.guard is None else outer.guard & when
         path = _path(call, attribute)
-        body = self._open(Body(graph, path, outer, outer.opset, guard, known.facts), known)
+        body = self._open(
+            Body(graph, path, outer, outer.opset, guard, size_facts.facts), size_facts
+        )
         names = [value.name for value in graph.input]
         given = _marked(inputs) if call.trusted else inputs
         body.tensors.update(zip(names, chain(given, repeat(OPAQUE)), strict=False))
         first_slice = len(self.analysis.slices)
         self.frames.append(self.frames[-1])
-        self._nodes(body, known)
+        self._nodes(body, size_facts)
         self.frames.pop()
-        outputs = [body.tensor(value.name).map(known.settled) for value in graph.output]
+        outputs = [body.tensor(value.name).map(size_facts.settled) for value in graph.output]
         call.trusted |= any([tensor.trusted for tensor in outputs])
-        if known is not call.known:
-            self._close(known, first_slice)
+        if size_facts is not call.size_facts:
+            self._close(size_facts, first_slice)
         return outputs
 
     def _call(self, call: Call, function: FunctionProto) -> list[Tensor]:
@@ -196,10 +202,10 @@ class Walk:
         self.frames.append(_Frame(opsets, arguments | call.attributes, absent))
         path, guard = _path(call, function.name), call.body.guard
         body = self._open(
-            Body(function, path, None, self._opset, guard, call.known.facts), call.known
+            Body(function, path, None, self._opset, guard, call.facts), call.size_facts
         )
         body.tensors.update({name: tensor for name, tensor in given.items() if tensor})
-        self._nodes(body, call.known)
+        self._nodes(body, call.size_facts)
         self.frames.pop()
         return [body.tensor(name) for name in function.output]
 
@@ -213,7 +219,7 @@ class Walk:
             if not (name := attribute.ref_attr_name) or name in arguments
         }
 
-    def _nodes(self, body: Body, known: SizeFacts) -> None:
+    def _nodes(self, body: Body, size_facts: SizeFacts) -> None:
         tensors, absent, model = body.tensors, self.frames[-1].absent, self.analysis.model
         for node in body.proto.node:
             attributes = self._attributes(node)
@@ -224,7 +230,7 @@ class Walk:
                     tensors.get(name) or body.tensor(name) if name and name not in absent else None
                     for name in node.input
                 ]
-                call = Call(node, inputs, attributes, body, known, self.analysis)
+                call = Call(node, inputs, attributes, body, size_facts, self.analysis)
                 outputs = self._outputs(call)
                 if len(outputs) < len(node.output) or any([t.shape is None for t in outputs]):
                     outputs = self._with_declared(call, outputs)
@@ -241,37 +247,30 @@ class Walk:
             None if (domain, op) in RULES else self.functions.get((domain, op, node.overload))
         )
         if call.trusted and function is None:
-            call.known = call.known.on_trust()
+            call.size_facts = call.size_facts.on_trust()
         if graphs:
             return self._bounded(call, self._control_flow(call, domain, graphs))
-        known = call.known
+        size_facts = call.size_facts
         settings = [(name, a.SerializeToString()) for name, a in call.attributes.items()]
-        key = (
-            op,
-            domain,
-            node.overload,
-            call.body.opset,
-            len(node.output),
-            *settings,
-            *call.inputs,
-        )
-        outputs = known.results.get(key)
+        signature = (op, domain, node.overload, call.body.opset, len(node.output))
+        key = (*signature, *settings, *call.inputs)
+        outputs = size_facts.results.get(key)
         if outputs is not None:
-            if op == "Slice" and (site := known.sites.get(key)):
-                self.analysis.slices.append(site._replace(node=node, body=call.body))
+            if op == "Slice" and (record := size_facts.slices.get(key)):
+                self.analysis.slices.append(record._replace(node=node, body=call.body))
             return outputs
-        made, needs = len(self.fresh.order), len(self.analysis.requirements)
+        made, first = len(self.fresh.order), len(self.analysis.requirements)
         slices = len(self.analysis.slices)
-        call.inputs = [tensor and tensor.map(known.settled) for tensor in call.inputs]
+        call.inputs = [tensor and tensor.map(size_facts.settled) for tensor in call.inputs]
         if function is not None:
             outputs = self._call(call, function)
         else:
             outputs = self._bounded(call, self._apply(call, domain))
-            self._consider_restart(call, needs)
+            self._consider_restart(call, first)
         if len(self.fresh.order) == made:
-            known.results[key] = outputs
+            size_facts.results[key] = outputs
             if op == "Slice" and function is None and len(self.analysis.slices) > slices:
-                known.sites[key] = self.analysis.slices[-1]
+                size_facts.slices[key] = self.analysis.slices[-1]
         return outputs
 
     def _control_flow(self, call: Call, domain: str, graphs: list[str]) -> list[Tensor]:
@@ -309,9 +308,8 @@ class Walk:
                 self.has_cases = has_cases(value)
             return value
 
-        def element(value: Any) -> Any:
-            heavy = getattr(value, "weight", 0) > _MAX_VALUE_WEIGHT
-            return None if heavy else value
+        def element[T](value: T) -> T | None:
+            return None if getattr(value, "weight", 0) > _MAX_VALUE_WEIGHT else value
 
         outputs = [
             Tensor(dtype, None, None, items)
@@ -345,15 +343,15 @@ class Walk:
         self.analysis.gaps.append(Gap(node, body, bridged))
         return outputs
 
-    def _consider_restart(self, call: Call, first_need: int) -> None:
-        if call.known is not self.root or not self.may_restart:
+    def _consider_restart(self, call: Call, first_requirement: int) -> None:
+        if call.size_facts is not self.root or not self.may_restart:
             return
         found = [
-            need
-            for need in self.analysis.requirements[first_need:]
-            if _is_range(need)
-            and self.analysis.symbols.determine(need.condition)
-            and call.known.facts.proves(need.condition)
+            requirement
+            for requirement in self.analysis.requirements[first_requirement:]
+            if _is_range(requirement)
+            and self.analysis.symbols.determine(requirement.condition)
+            and call.facts.proves(requirement.condition)
         ]
         self.ranges += found
         if found and self.has_cases:

@@ -1,29 +1,7 @@
 """The shapes that ops give, as onnxruntime runs them. Importing a module registers its rules."""
 
-from stridecut.models.onnx.shapes.rules import (
-    contraction,
-    elementwise,
-    joining,
-    layout,
-    reshape,
-    sequences,
-    sizes,
-    slicing,
-    windows,
-)
-from stridecut.models.onnx.shapes.rules.call import RULES, Call, Unreadable
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = [
-    "RULES",
-    "Call",
-    "Unreadable",
-    "contraction",
-    "elementwise",
-    "joining",
-    "layout",
-    "reshape",
-    "sequences",
-    "sizes",
-    "slicing",
-    "windows",
-]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from math import prod
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from onnx import AttributeProto, NodeProto
 
 from stridecut.core.index import MAX_RANK
@@ -13,7 +14,7 @@ from stridecut.core.scope import Shape
 from stridecut.models.onnx.shapes.constants import INTEGER_RANGES, MAX_VALUES
 from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Body, NodeRequirement, Tensor
 from stridecut.models.onnx.shapes.size_facts import SizeFacts, is_cheap
-from stridecut.symbolic import Bool, Int, Symbol, eq
+from stridecut.symbolic import Bool, Facts, Int, Symbol, eq
 
 
 class Unreadable(Exception):
@@ -28,10 +29,10 @@ class Call:
     inputs: list[Tensor | None]
     attributes: dict[str, AttributeProto]
     body: Body
-    known: SizeFacts
+    size_facts: SizeFacts
     analysis: Analysis
     trusted: bool = False
-    """Whether an input rests on a declared shape. If so, `known` is a branch of the body's."""
+    """Whether an input rests on a declared shape. If so, `size_facts` is a branch of the body's."""
 
     # The node.
 
@@ -83,34 +84,38 @@ class Call:
 
     # What follows from its running.
 
+    @property
+    def facts(self) -> Facts:
+        return self.size_facts.facts
+
     def fresh(self) -> Symbol:
-        return self.known.fresh.make()
+        return self.size_facts.fresh.make()
 
     def require(self, condition: Bool, reason: str, *values: object, enforced: bool = True) -> None:
         """State what the node fails without. It becomes a fact if runtimes enforce it."""
         if condition is True:
             return
-        for part in self.known.news(condition, enforced):
+        for part in self.size_facts.news(condition, enforced):
             self.analysis.requirements.append(
-                self._need(part, reason.format(*values), enforced and not self.trusted)
+                self._requirement(part, reason.format(*values), enforced and not self.trusted)
             )
             if enforced and is_cheap(part):
-                self.known.learn(part)
+                self.size_facts.learn(part)
 
     def agree(self, sizes: Sequence[Int], what: str) -> Int:
         """Require sizes to be equal, and return the plainest."""
-        best = self.known.plainest(sizes)
+        best = self.size_facts.plainest(sizes)
         for size in sizes:
-            if size != best and not self.known.solve(size, best):
+            if size != best and not self.size_facts.solve(size, best):
                 self.require(eq(size, best), "{} must agree, and are {} and {}", what, best, size)
-                self.known.prefer(best, size)
+                self.size_facts.prefer(best, size)
         return best
 
     def sized(self, size: Int | None, what: str, least: int = 0) -> Int:
         """Return a computed size, which must be at least `least`, or a fresh one if unknown."""
         if size is None:
             return self.fresh()
-        if least or not self.known.nonnegative(size):
+        if least or not self.size_facts.nonnegative(size):
             self.require(size >= least, "{} is {}, and must be at least {}", what, size, least)
         return size
 
@@ -118,13 +123,13 @@ class Call:
         """State a limit of a number type, and return whether the rule may count on it."""
         analysis = self.analysis
         if analysis.proved_only or (not firm and self.node.op_type in analysis.doubted_ops):
-            return self.known.facts.proves(condition)
-        parts = self.known.news(condition, as_fact=False)
-        analysis.limits += [self._need(part, reason) for part in parts]
+            return self.facts.proves(condition)
+        parts = self.size_facts.news(condition, as_fact=False)
+        analysis.limits += [self._requirement(part, reason) for part in parts]
         analysis.firm_limits.update(parts if firm else ())
         return False not in parts
 
-    def _need(self, condition: Bool, reason: str, enforced: bool = True) -> NodeRequirement:
+    def _requirement(self, condition: Bool, reason: str, enforced: bool = True) -> NodeRequirement:
         return NodeRequirement(
             condition, self.node, self.body, f"{self.node.op_type}: {reason}", enforced
         )
@@ -138,23 +143,21 @@ def wrapped(axis: object, rank: int) -> int:
 
 def is_small(shape: Shape) -> bool:
     """Whether the elements of a tensor of this shape are worth following."""
-    return (
-        len(shape) <= 8
-        and all([type(size) is int and 0 <= size <= MAX_VALUES for size in shape])
-        and prod(shape) <= MAX_VALUES
-    )
+    fixed = all([type(size) is int and 0 <= size <= MAX_VALUES for size in shape])
+    return fixed and len(shape) <= 8 and prod(shape) <= MAX_VALUES
 
 
-def elements(tensor: Tensor) -> Any:
+def numbers(sizes: Iterable[Int]) -> list[int]:
+    return [size for size in sizes if isinstance(size, int)]
+
+
+def elements(tensor: Tensor) -> NDArray[np.object_]:
     """Return the elements of a small tensor, known or not, as a NumPy array of objects."""
-    shape: Any = tensor.shape
-    array: Any = np.empty(prod(shape), np.object_)
-    if tensor.values is not None:
-        array[:] = tensor.values
-    return array.reshape(shape)
+    shape = numbers(tensor.shape or ())
+    return np.fromiter(tensor.values or repeat(None), object, prod(shape)).reshape(shape)
 
 
-def moved(shape: Iterable[Int], move: Callable[..., Any], *sources: Tensor) -> Tensor:
+def moved(shape: Iterable[Int], move: Callable[..., object], *sources: Tensor) -> Tensor:
     """Return a tensor whose elements, if they are followed, are `move(*arrays)`."""
     shape = tuple(shape)
     if (

@@ -63,7 +63,7 @@ def _attention(call: Call) -> list[Tensor]:
         if len(shape := call.shape(position)) == 4:
             return shape
         (batch, length, width), heads = shape, call.number(attribute)
-        return batch, heads, length, quotient(call.known.facts, width, heads)
+        return batch, heads, length, quotient(call.facts, width, heads)
 
     batch, heads, length, _ = by_heads(0, "q_num_heads")
     keys, values = by_heads(1, "kv_num_heads"), by_heads(2, "kv_num_heads")

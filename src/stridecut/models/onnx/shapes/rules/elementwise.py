@@ -10,18 +10,13 @@ import numpy as np
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.shapes.constants import BOOL, FLOATS, INTEGER_RANGES
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules import floats
+from stridecut.models.onnx.shapes.rules import floats, integers
 from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, rule
-from stridecut.models.onnx.shapes.rules.integers import (
-    BOOLEAN_OPS,
-    INTEGER_OPS,
-    decided,
-    fitted,
-    select,
-)
+from stridecut.models.onnx.shapes.rules.integers import BOOLEAN_OPS, COMPARISONS, INTEGER_OPS
 from stridecut.symbolic import Int, choose, eq, greatest, ne
 
-_COMPARISONS = "Equal Less LessOrEqual Greater GreaterOrEqual"
+_FOLLOWED = {BOOL: (*BOOLEAN_OPS,)} | dict.fromkeys(FLOATS, (*floats.FLOAT_OPS,))
+_FOLLOWED |= dict.fromkeys(INTEGER_RANGES, (*INTEGER_OPS, *COMPARISONS))
 
 
 def _broadcast_pair(call: Call, a: Int, b: Int) -> Int:
@@ -29,58 +24,56 @@ def _broadcast_pair(call: Call, a: Int, b: Int) -> Int:
         return a
     if a == 1:
         return b
-    known, what = call.known, "sizes that broadcast"
-    a_stays, b_stays = (known.facts.proves(ne(x, 1) | eq(y, 1)) for x, y in ((a, b), (b, a)))
+    size_facts, what = call.size_facts, "sizes that broadcast"
+    a_stays, b_stays = (call.facts.proves(ne(x, 1) | eq(y, 1)) for x, y in ((a, b), (b, a)))
     if a_stays and b_stays:
         return call.agree((a, b), what)
     call.require(eq(a, b) | eq(a, 1) | eq(b, 1), "{} and {} must be equal, or one be 1", a, b)
     if a_stays or b_stays:
         return a if a_stays else b
-    if known.is_empty(a, b) is False:
-        return greatest(known.facts, a, b)
-    if known.plainest((a, b)) is not a:
+    if size_facts.is_empty(a, b) is False:
+        return greatest(call.facts, a, b)
+    if size_facts.plainest((a, b)) is not a:
         a, b = b, a
-    return choose(known.facts, eq(a, 1), b, a)
+    return choose(call.facts, eq(a, 1), b, a)
 
 
 def broadcast(call: Call, shapes: Sequence[Shape]) -> Shape:
-    """Return the shape that these broadcast to. Any size may turn out to be 1, or 0."""
+    """Return the shape that these broadcast to. A size may turn out to be 1, or 0."""
     columns = zip_longest(*map(reversed, shapes), fillvalue=1)
     return tuple([reduce(partial(_broadcast_pair, call), column) for column in columns])[::-1]
 
 
-def _each(shape: Shape, dtype: int, function: Callable[..., Any], *operands: Tensor) -> Tensor:
+def _each(shape: Shape, dtype: int, function: Callable[..., object], *operands: Tensor) -> Tensor:
     apply = np.frompyfunc(function, len(operands), 1)
     values = moved(shape, apply, *operands).values
     return Tensor(dtype, shape, values if any([v is not None for v in values or ()]) else None)
 
 
-def _element(call: Call, dtype: int, *values: Any) -> Any:
+def _element(call: Call, dtype: int, *values: Any) -> object:
     op = call.node.op_type
     if any([value is None for value in values]):
         return None
     if dtype in FLOATS:
-        return floats.compute(call.known.facts, op, dtype, *values)
-    if dtype == BOOL:
-        return BOOLEAN_OPS[op](call, *values)
-    result = INTEGER_OPS[op](call, *values)
-    return result if op in _COMPARISONS.split() else fitted(call, result, dtype)
+        return floats.compute(call.facts, op, dtype, *values)
+    if dtype == BOOL or op in COMPARISONS:
+        return (BOOLEAN_OPS if dtype == BOOL else COMPARISONS)[op](call, *values)
+    return integers.fitted(call, INTEGER_OPS[op](call, *values), dtype)
 
 
-@rule(_COMPARISONS)
+@rule(" ".join(COMPARISONS))
 @rule("Add Sub Mul Div Mod Pow Min Max Sum Mean And Or Xor BitwiseAnd BitwiseOr BitwiseXor")
 @rule("BitShift Neg Abs Relu Sign Not Floor Ceil")
 def _arithmetic(call: Call) -> Tensor:
     op, operands = call.node.op_type, call.operands
     given = call[0].dtype or (0 if op == "Pow" else call[1].dtype)
-    dtype = BOOL if op in _COMPARISONS.split() else given
+    dtype = BOOL if op in COMPARISONS else given
     if call.number("broadcast"):  # before opset 7, the second operand follows the first
         return Tensor(dtype, call[0].shape)
     shape = broadcast(call, [call.shape(position) for position in range(len(operands))])
-    followed: Any = (
-        floats.FLOAT_OPS if given in FLOATS else BOOLEAN_OPS if given == BOOL else INTEGER_OPS
-    )
-    if op in followed and all([t.values is not None and t.dtype == given for t in operands]):
+    if op in _FOLLOWED.get(given, ()) and all(
+        [t.values is not None and t.dtype == given for t in operands]
+    ):
         return _each(shape, dtype, partial(_element, call, given), *operands)
     return Tensor(dtype, shape)
 
@@ -91,7 +84,7 @@ def _where(call: Call) -> Tensor:
     shape = broadcast(call, [call.shape(position) for position in range(3)])
     if call[0].dtype != BOOL or call[1].dtype != call[2].dtype:
         return Tensor(dtype, shape)
-    return _each(shape, dtype, partial(select, call, dtype=dtype), *call.operands)
+    return _each(shape, dtype, partial(integers.select, call, dtype=dtype), *call.operands)
 
 
 @rule("Clip")
@@ -109,8 +102,8 @@ def _clip(call: Call) -> Tensor:
     return data._replace(values=tuple(map(clip, data.values)))
 
 
-def _converted(call: Call, source: int, target: int, value: Any) -> Any:
-    facts = call.known.facts
+def _converted(call: Call, source: int, target: int, value: Any) -> object:
+    facts = call.facts
     if value is None or source == target:
         return value
     if source in FLOATS:
@@ -122,12 +115,12 @@ def _converted(call: Call, source: int, target: int, value: Any) -> Any:
     if source == BOOL:
         value = choose(facts, value, 1, 0)
     if target in INTEGER_RANGES:
-        return fitted(call, value, target)
+        return integers.fitted(call, value, target)
     if target in FLOATS:
         if isinstance(value, int):
             return float(np.array(value).astype(FLOATS[target]))
         return floats.ratio(value, 1, target)
-    return decided(call, ne(value, 0)) if target == BOOL else None
+    return integers.decided(call, ne(value, 0)) if target == BOOL else None
 
 
 @rule("Cast CastLike")

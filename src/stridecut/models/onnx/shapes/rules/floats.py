@@ -1,14 +1,13 @@
 """Sizes that pass through floats, followed only as far as no rounding can change them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import isfinite
-from typing import Any
 
 import numpy as np
 
 from stridecut.models.onnx.shapes.constants import FLOATS
-from stridecut.symbolic import Bool, Facts, Int, branch, quotient, simplify, weight_of
+from stridecut.models.onnx.shapes.rules.integers import truncated
+from stridecut.symbolic import Bool, Facts, Int, quotient, simplify, weight_of
 
 _MAX_DENOMINATOR = 2**10  # 0.1 is stored as n / 2**27, whose multiples round at once
 
@@ -34,48 +33,39 @@ class Ratio:
         return self.denominator.bit_count() == 1
 
 
+type Real = float | Ratio
+
+
 def ratio(numerator: Int, denominator: int, dtype: int, valid: Bool = True) -> Ratio:
     limit = 2 ** (int(np.finfo(FLOATS[dtype]).nmant) + 1)
     return Ratio(numerator, denominator, valid & (numerator <= limit) & (numerator >= -limit))
 
 
-def as_exact(value: float | Ratio | None) -> Ratio | None:
+def as_exact(value: Real | None) -> Ratio | None:
     if isinstance(value, float) and isfinite(value):
         numerator, denominator = value.as_integer_ratio()
         return Ratio(numerator, denominator, True) if denominator <= _MAX_DENOMINATOR else None
     return value if isinstance(value, Ratio) and value.exact else None
 
 
-def truncated(facts: Facts, value: Ratio) -> Int:
-    top, bottom = value.numerator, value.denominator
-    return branch(
-        facts, top >= 0, lambda f: quotient(f, top, bottom), lambda f: -quotient(f, -top, bottom)
-    )
-
-
-def to_integer(facts: Facts, value: float | Ratio) -> Int | None:
+def to_integer(facts: Facts, value: Real) -> Int | None:
     if isinstance(value, Ratio):
-        return truncated(facts, value) if facts.proves(value.valid) else None
+        whole = truncated(facts, value.numerator, value.denominator)
+        return whole if facts.proves(value.valid) else None
     return int(value) if isfinite(value) else None
 
 
-_NUMERIC: dict[str, Callable[..., Any]] = {
-    "Add": np.add,
-    "Sub": np.subtract,
-    "Mul": np.multiply,
-    "Div": np.divide,
-    "Neg": np.negative,
-    "Floor": np.floor,
-    "Ceil": np.ceil,
-}
-FLOAT_OPS = frozenset(_NUMERIC)
+FLOAT_OPS: dict[str, np.ufunc] = {
+    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide,
+    "Neg": np.negative, "Floor": np.floor, "Ceil": np.ceil,
+}  # fmt: skip
 
 
-def compute(facts: Facts, op: str, dtype: int, *operands: float | Ratio) -> float | Ratio | None:
+def compute(facts: Facts, op: str, dtype: int, *operands: Real) -> Real | None:
     """Return one element of an op in `FLOAT_OPS`, or `None` if rounding might matter."""
     if all([isinstance(operand, float) for operand in operands]):
         with np.errstate(all="ignore"):
-            return float(_NUMERIC[op](*map(FLOATS[dtype], operands)))
+            return float(FLOAT_OPS[op](*map(FLOATS[dtype], operands)))
     if len(operands) == 1:
         (value,) = operands
         assert isinstance(value, Ratio)

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial, reduce
-from operator import and_, or_
-from typing import Any
 
 from stridecut.models.onnx.shapes.constants import INT32, INT64, INTEGER_RANGES
 from stridecut.models.onnx.shapes.rules.call import Call
@@ -38,7 +36,7 @@ def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
     if value is None:
         return None
     low, high = INTEGER_RANGES[dtype]
-    smallest, largest = call.known.facts.bounds(value)
+    smallest, largest = call.facts.bounds(value)
     if low <= smallest and largest <= high:
         return value
     if isinstance(value, int) or dtype not in _ORDINARY:
@@ -64,27 +62,35 @@ def _can_overflow(value: Expr) -> bool:
 
 
 def decided(call: Call, condition: Bool) -> Bool:
-    known = call.known.facts.decide(condition)
-    return condition if known is None else known
+    return condition if (answer := call.facts.decide(condition)) is None else answer
 
 
 def _equal(call: Call, a: Int, b: Int) -> Bool:
     for size, marker in ((a, b), (b, a)):
-        if isinstance(marker, int) and marker < 0 and call.known.nonnegative(size):
+        if isinstance(marker, int) and marker < 0 and call.size_facts.nonnegative(size):
             return False
     return decided(call, eq(a, b))
 
 
 def _multiply(call: Call, a: Int, b: Int) -> Int:
-    known = call.known
-    return known.product((a, b)) if known.nonnegative(a) and known.nonnegative(b) else a * b
+    size_facts = call.size_facts
+    return (
+        size_facts.product((a, b))
+        if size_facts.nonnegative(a) and size_facts.nonnegative(b)
+        else a * b
+    )
 
 
 def _divisible(call: Call, divisor: Int) -> bool:
-    is_size = call.known.nonnegative(divisor)
-    nonzero = negate(call.known.is_empty(divisor)) if is_size else ne(divisor, 0)
+    is_size = call.size_facts.nonnegative(divisor)
+    nonzero = negate(call.size_facts.is_empty(divisor)) if is_size else ne(divisor, 0)
     call.require(nonzero, "the divisor {} must not be 0", divisor)
     return divisor != 0
+
+
+def truncated(facts: Facts, a: Int, b: Int) -> Int:
+    """Divide by a positive number, rounding towards zero."""
+    return branch(facts, a >= 0, lambda f: quotient(f, a, b), lambda f: -quotient(f, -a, b))
 
 
 def divide(call: Call, a: Int, b: Int) -> Int | None:
@@ -93,20 +99,15 @@ def divide(call: Call, a: Int, b: Int) -> Int | None:
         return None
     if (whole := exact_quotient(a, b)) is not None:
         return whole
-    if call.known.nonnegative(a) and call.known.nonnegative(b):
-        return quotient(call.known.facts, a, b)
+    if call.size_facts.nonnegative(a) and call.size_facts.nonnegative(b):
+        return quotient(call.facts, a, b)
 
-    def by_positive(facts: Facts, a: Int, b: Int) -> Int:
-        return branch(facts, a >= 0, lambda f: quotient(f, a, b), lambda f: -quotient(f, -a, b))
-
-    return branch(
-        call.known.facts, b >= 0, lambda f: by_positive(f, a, b), lambda f: by_positive(f, -a, -b)
-    )
+    return branch(call.facts, b >= 0, lambda f: truncated(f, a, b), lambda f: truncated(f, -a, -b))
 
 
 def _remainder(call: Call, a: Int, b: Int) -> Int | None:
     if not call.number("fmod"):
-        return a - b * quotient(call.known.facts, a, b) if _divisible(call, b) else None
+        return a - b * quotient(call.facts, a, b) if _divisible(call, b) else None
     if isinstance(a, int) and abs(a) > 2**53:
         return None  # onnxruntime may take it through a double
     whole = divide(call, a, b)
@@ -122,7 +123,7 @@ def _power(call: Call, base: Int, exponent: Int) -> Int | None:
     return reduce(partial(_multiply, call), factors)
 
 
-INTEGER_OPS: dict[str, Callable[..., Any]] = {
+INTEGER_OPS: dict[str, Callable[..., Int | None]] = {
     "Add": lambda call, a, b: a + b,
     "Sub": lambda call, a, b: a - b,
     "Mul": _multiply,
@@ -130,11 +131,13 @@ INTEGER_OPS: dict[str, Callable[..., Any]] = {
     "Mod": _remainder,
     "Pow": _power,
     "Neg": lambda call, a: -a,
-    "Abs": lambda call, a: greatest(call.known.facts, a, -a),
-    "Relu": lambda call, a: greatest(call.known.facts, a, 0),
-    "Sign": lambda call, a: greatest(call.known.facts, least(call.known.facts, a, 1), -1),
-    "Min": lambda call, *values: least(call.known.facts, *values),
-    "Max": lambda call, *values: greatest(call.known.facts, *values),
+    "Abs": lambda call, a: greatest(call.facts, a, -a),
+    "Relu": lambda call, a: greatest(call.facts, a, 0),
+    "Sign": lambda call, a: greatest(call.facts, least(call.facts, a, 1), -1),
+    "Min": lambda call, *values: least(call.facts, *values),
+    "Max": lambda call, *values: greatest(call.facts, *values),
+}
+COMPARISONS: dict[str, Callable[..., Bool]] = {
     "Equal": _equal,
     "Less": lambda call, a, b: decided(call, a < b),
     "LessOrEqual": lambda call, a, b: decided(call, a <= b),
@@ -147,21 +150,25 @@ def _differ(a: Bool, b: Bool) -> Bool:
     return (a & negate(b)) | (negate(a) & b)
 
 
-BOOLEAN_OPS: dict[str, Callable[..., Any]] = {
+BOOLEAN_OPS: dict[str, Callable[..., Bool]] = {
     "Not": lambda call, a: negate(a),
-    "And": lambda call, a, b: decided(call, and_(a, b)),
-    "Or": lambda call, a, b: decided(call, or_(a, b)),
+    "And": lambda call, a, b: decided(call, a & b),
+    "Or": lambda call, a, b: decided(call, a | b),
     "Xor": lambda call, a, b: decided(call, _differ(a, b)),
     "Equal": lambda call, a, b: decided(call, negate(_differ(a, b))),
 }
 
 
-def select(call: Call, condition: Bool | None, then: Any, otherwise: Any, dtype: int) -> Any:
+def select[T](
+    call: Call, condition: Bool | None, then: T, otherwise: T, dtype: int
+) -> T | Int | None:
     """Return one element of a Where, or `None` if it cannot be told."""
     if isinstance(condition, bool):
         return then if condition else otherwise
     if then == otherwise:
         return then
-    if condition is None or then is None or otherwise is None or dtype not in INTEGER_RANGES:
+    if condition is None or dtype not in INTEGER_RANGES:
         return None
-    return choose(call.known.facts, condition, then, otherwise)
+    if isinstance(then, int | Expr) and isinstance(otherwise, int | Expr):
+        return choose(call.facts, condition, then, otherwise)
+    return None

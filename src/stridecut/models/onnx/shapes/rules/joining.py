@@ -7,7 +7,7 @@ import numpy as np
 
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, rule
+from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, numbers, rule
 from stridecut.symbolic import Int, all_of, eq, negate, quotient
 from stridecut.symbolic.expr import combine
 
@@ -20,12 +20,12 @@ def _common(call: Call, shapes: Sequence[Shape], axis: int) -> Int:
     The specification makes the operands agree. onnxruntime does not look at empty ones: it
     takes the sizes of the first that has elements, or else of the first.
     """
-    known, what = call.known, f"the operands' sizes on axis {axis}"
+    size_facts, what = call.size_facts, f"the operands' sizes on axis {axis}"
     sizes = list(dict.fromkeys([shape[axis] for shape in shapes]))
     if len(sizes) == 1:
         return sizes[0]
-    best = known.plainest(sizes)
-    empties = [known.is_empty(*shape) for shape in shapes]
+    best = size_facts.plainest(sizes)
+    empties = [size_facts.is_empty(*shape) for shape in shapes]
     filled = [shape[axis] for shape, empty in zip(shapes, empties, strict=True) if empty is False]
     agreed = call.agree(filled, what) if filled else None
     for size in sizes:
@@ -37,9 +37,9 @@ def _common(call: Call, shapes: Sequence[Shape], axis: int) -> Int:
     if len(shapes) > _MAX_DISTINCT or not all(map(call.analysis.symbols.determine, sizes)):
         return call.fresh()
     result = sizes[0]
-    if not known.facts.proves(negate(empties[0]) | all_of(empties[1:])):
+    if not call.facts.proves(negate(empties[0]) | all_of(empties[1:])):
         for shape, empty in zip(shapes[::-1], empties[::-1], strict=True):
-            result = known.choose(empty, result, shape[axis])
+            result = size_facts.choose(empty, result, shape[axis])
     return result
 
 
@@ -50,7 +50,7 @@ def joined(call: Call, tensors: Sequence[Tensor]) -> Tensor:
     axis, distinct = call.axis(len(shapes[0]), 1), list(dict.fromkeys(shapes))
     total = combine([(shape[axis], 1) for shape in shapes])
     sizes = [
-        call.known.shortest(total) if other == axis else _common(call, distinct, other)
+        call.size_facts.shortest(total) if other == axis else _common(call, distinct, other)
         for other in range(len(shapes[0]))
     ]
     if len({tensor.dtype for tensor in tensors}) > 1:
@@ -70,13 +70,9 @@ def pieces(call: Call, lengths: Sequence[Int | None]) -> list[Tensor]:
     sizes = [call.sized(length, "a part's length") for length in lengths]
     call.agree((shape[axis], combine([(size, 1) for size in sizes])), "the parts and the whole")
     shapes = [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
-    if call[0].values is None or not all([isinstance(size, int) for size in sizes]):
-        return [Tensor(call[0].dtype, part) for part in shapes]
-    ends = list(accumulate(sizes))
-    return [
-        moved(part, lambda x, i=i: np.split(x, ends, axis)[i], call[0])  # type: ignore[arg-type]
-        for i, part in enumerate(shapes)
-    ]
+    ends = list(accumulate(numbers(sizes)))
+    data = call[0] if len(ends) == len(sizes) else Tensor(call[0].dtype)
+    return [moved(s, lambda x, i=i: np.split(x, ends, axis)[i], data) for i, s in enumerate(shapes)]
 
 
 @rule("Split")
@@ -86,9 +82,9 @@ def _split(call: Call) -> list[Tensor]:
     shape, parts = call.shape(), len(call.node.output)
     size = shape[call.axis(len(shape))]
     if "num_outputs" not in call.attributes:
-        return pieces(call, [quotient(call.known.facts, size, parts)] * parts)
+        return pieces(call, [quotient(call.facts, size, parts)] * parts)
     if call.number("num_outputs") != parts:
         raise Unreadable
-    length = quotient(call.known.facts, size + parts - 1, parts)
-    last = call.known.shortest(size - length * (parts - 1))
+    length = quotient(call.facts, size + parts - 1, parts)
+    last = call.size_facts.shortest(size - length * (parts - 1))
     return pieces(call, [length] * (parts - 1) + [last])

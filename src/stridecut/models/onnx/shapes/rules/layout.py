@@ -4,7 +4,15 @@ import numpy as np
 
 from stridecut.models.onnx.shapes.constants import INT64, INTEGER_RANGES
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, elements, moved, rule, wrapped
+from stridecut.models.onnx.shapes.rules.call import (
+    Call,
+    Unreadable,
+    elements,
+    moved,
+    numbers,
+    rule,
+    wrapped,
+)
 from stridecut.models.onnx.shapes.rules.elementwise import broadcast
 from stridecut.models.onnx.shapes.rules.reshape import reshaped
 from stridecut.symbolic import Int, eq, quotient
@@ -15,7 +23,7 @@ def _squeeze(call: Call) -> Tensor:
     shape = call.shape()
     axes = call.axes(1, len(shape))
     if not axes:
-        ones = [call.known.facts.decide(eq(size, 1)) for size in shape]
+        ones = [call.facts.decide(eq(size, 1)) for size in shape]
         if None in ones:
             return Tensor(call[0].dtype)  # the rank depends on a size
         axes = [axis for axis, one in enumerate(ones) if one]
@@ -35,7 +43,9 @@ def _unsqueeze(call: Call) -> Tensor:
 @rule("Flatten")
 def _flatten(call: Call) -> Tensor:
     shape, axis = call.shape(), call.number("axis", 1)
-    return reshaped(call[0], [call.known.product(shape[:axis]), call.known.product(shape[axis:])])
+    return reshaped(
+        call[0], [call.size_facts.product(shape[:axis]), call.size_facts.product(shape[axis:])]
+    )
 
 
 @rule("Transpose")
@@ -51,16 +61,14 @@ def _transpose(call: Call) -> Tensor:
 def _expand(call: Call) -> Tensor:
     target = tuple([call.sized(size, "a size") for size in call.integers(1)])
     shape = broadcast(call, [call.shape(), target])
-    return moved(shape, lambda x: np.broadcast_to(x, shape), call[0])
+    return moved(shape, lambda x: np.broadcast_to(x, numbers(shape)), call[0])
 
 
 @rule("Tile")
 def _tile(call: Call) -> Tensor:
     repeats = [call.sized(count, "a repeat count") for count in call.integers(1)]
-    shape = map(call.known.product, zip(call.shape(), repeats, strict=True))
-    if not all([isinstance(count, int) for count in repeats]):
-        return Tensor(call[0].dtype, tuple(shape))
-    return moved(shape, lambda x: np.tile(x, repeats), call[0])
+    shape = map(call.size_facts.product, zip(call.shape(), repeats, strict=True))
+    return moved(shape, lambda x: np.tile(x, numbers(repeats)), call[0])
 
 
 @rule("Pad")
@@ -74,7 +82,7 @@ def _pad(call: Call) -> Tensor:
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         padded = None
         if before is not None and after is not None:
-            padded = call.known.shortest(shape[axis] + before + after)
+            padded = call.size_facts.shortest(shape[axis] + before + after)
         shape[axis] = call.sized(padded, f"the padded size of axis {axis}")
     return Tensor(call[0].dtype, tuple(shape))
 
@@ -119,7 +127,7 @@ def _one_hot(call: Call) -> Tensor:
 
 def _part(call: Call, size: Int, parts: int) -> Int:
     call.require(eq(size % parts, 0), "{} must be a multiple of {}", size, parts)
-    return quotient(call.known.facts, size, parts)
+    return quotient(call.facts, size, parts)
 
 
 @rule("DepthToSpace")

@@ -29,14 +29,14 @@ def reshaped(data: Tensor, shape: Sequence[Int]) -> Tensor:
 
 @rule("Reshape")
 def _reshape(call: Call) -> Tensor:
-    data, target, known = call[0], call.integers(1, "shape"), call.known
+    data, target, size_facts = call[0], call.integers(1, "shape"), call.size_facts
     if data.shape is None:
         return reshaped(data, [_without_source(call, size) for size in target])
     for size in data.shape:
-        known.note_size(size)
+        size_facts.note_size(size)
     if -1 in target:
         target = [t if t in (-1, None) else call.sized(t, "a size beside -1") for t in target]
-    stated = {i: t for i, t in enumerate(target) if t is not None and known.nonnegative(t)}
+    stated = {i: t for i, t in enumerate(target) if t is not None and size_facts.nonnegative(t)}
     missing = [axis for axis in range(len(target)) if axis not in stated]
     written = stated
     if not call.number("allowzero"):
@@ -51,39 +51,39 @@ def _reshape(call: Call) -> Tensor:
 
 def _without_source(call: Call, size: Int | None) -> Int:
     least = 0 if call.number("allowzero") else 1
-    return size if size is not None and call.known.facts.proves(size >= least) else call.fresh()
+    return size if size is not None and call.facts.proves(size >= least) else call.fresh()
 
 
 def _with_copies(
     call: Call, shape: Shape, stated: dict[int, Int], target: Sequence[Int | None]
 ) -> dict[int, Int]:
     """Return the sizes that result where each 0 copies the input's size on that axis."""
-    known = call.known
+    size_facts = call.size_facts
     for axis, size in stated.items():
         if axis >= len(shape):
             reason = "{} must not be 0, since the input has no axis {} to copy"
-            call.require(negate(known.is_empty(size)), reason, size, axis)
+            call.require(negate(size_facts.is_empty(size)), reason, size, axis)
     copied = {axis: size for axis, size in stated.items() if axis < len(shape)}
 
     def vanishes(axis: int) -> Bool:
-        return known.is_empty(copied[axis]) & known.is_empty(shape[axis])
+        return size_facts.is_empty(copied[axis]) & size_facts.is_empty(shape[axis])
 
     empty = any_of(map(vanishes, copied))
     if -1 in target:
         call.require(negate(empty), "the sizes beside -1 must not be 0")
-    facts = known.facts
+    facts = call.facts
     if len(stated) == len(target):
-        stays_empty = negate(known.is_empty(*shape)) | empty
+        stays_empty = negate(size_facts.is_empty(*shape)) | empty
         call.require(stays_empty, "an empty input needs an empty output, and a 0 copies a size")
-        facts = known.facts.assume(stays_empty)
+        facts = call.facts.assume(stays_empty)
     return stated | {axis: _copy(call, facts, size, shape[axis]) for axis, size in copied.items()}
 
 
 def _copy(call: Call, facts: Facts, size: Int, source: Int) -> Int:
     if size in (0, source):
         return source
-    zero = call.known.is_empty(size)
-    if facts.proves(negate(zero) | call.known.is_empty(source)):
+    zero = call.size_facts.is_empty(size)
+    if facts.proves(negate(zero) | call.size_facts.is_empty(source)):
         return size
     return where(eq(size, 0), source, size)
 
@@ -91,7 +91,7 @@ def _copy(call: Call, facts: Facts, size: Int, source: Int) -> Int:
 def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list[Int]]:
     """Return the factors of both sides without those that they share, and the shared ones."""
     top, bottom = (
-        [f for size in side for f in call.known.factors(size)] for side in (above, below)
+        [f for size in side for f in call.size_facts.factors(size)] for side in (above, below)
     )
     shared: list[Int] = []
     for factor in list(bottom):
@@ -109,10 +109,10 @@ def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list
 
 
 def _keep_count(call: Call, shape: Shape, sizes: Sequence[Int]) -> None:
-    known = call.known
+    size_facts = call.size_facts
     top, bottom, shared = _cancel(call, shape, sizes)
-    before, after = known.product(top), known.product(bottom)
-    empty = known.is_empty(*shared)
+    before, after = size_facts.product(top), size_facts.product(bottom)
+    empty = size_facts.is_empty(*shared)
     if empty is False:
         call.agree((before, after), "the element counts, less their common factors,")
     else:
@@ -123,9 +123,11 @@ def _remaining(
     call: Call, shape: Shape, written: dict[int, Int], stated: dict[int, Int], entry: Int | None
 ) -> Int:
     """Return `_inferred`, case by case if only an empty input has its sizes copied."""
-    known = call.known
-    copying = known.is_empty(*[size for i, size in written.items() if size not in (0, stated[i])])
-    if entry == -1 and known.facts.proves(negate(copying) | known.is_empty(*shape)):
+    size_facts = call.size_facts
+    copying = size_facts.is_empty(
+        *[size for i, size in written.items() if size not in (0, stated[i])]
+    )
+    if entry == -1 and call.facts.proves(negate(copying) | size_facts.is_empty(*shape)):
         others = [stated[i] if size == 0 else size for i, size in written.items()]
         return where(copying, 0, _inferred(call, shape, others, entry))
     return _inferred(call, shape, list(stated.values()), entry)
@@ -133,15 +135,15 @@ def _remaining(
 
 def _inferred(call: Call, shape: Shape, others: Sequence[Int], written: Int | None) -> Int:
     """Return the size that the element count leaves for the one axis that may be -1."""
-    known = call.known
-    empty = known.is_empty(*others)
+    size_facts = call.size_facts
+    empty = size_facts.is_empty(*others)
     if written != -1 and empty is not False:
         return call.fresh()
     top, bottom, _ = _cancel(call, shape, others)
-    count, divisor = known.product(top), known.product(bottom)
+    count, divisor = size_facts.product(top), size_facts.product(bottom)
     size = 0 if divisor == 0 else exact_quotient(count, divisor)
     if size is None:
-        size = quotient(known.facts, count, divisor)
+        size = quotient(call.facts, count, divisor)
         if isinstance(divisor, int) and empty is False:
             call.require(eq(count % divisor, 0), "{} must be a multiple of {}", count, divisor)
     if empty is False or not call.number("allowzero"):
@@ -149,8 +151,8 @@ def _inferred(call: Call, shape: Shape, others: Sequence[Int], written: Int | No
     # With a 0 beside the -1, onnxruntime divides the products of the sizes that are not 0.
     above, below = ([_or_one(call, side_size) for side_size in side] for side in (shape, others))
     top, bottom, _ = _cancel(call, above, below)
-    return known.choose(empty, quotient(known.facts, prod(top), prod(bottom)), size)
+    return size_facts.choose(empty, quotient(call.facts, prod(top), prod(bottom)), size)
 
 
 def _or_one(call: Call, size: Int) -> Int:
-    return size if call.known.is_empty(size) is False else greatest(call.known.facts, size, 1)
+    return size if call.size_facts.is_empty(size) is False else greatest(call.facts, size, 1)

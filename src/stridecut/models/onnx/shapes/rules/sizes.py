@@ -1,15 +1,15 @@
 """Ops that turn sizes into values, or values into sizes."""
 
 from math import ceil, prod
-from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
-from stridecut.models.onnx.shapes.constants import FLOATS, INT64, INTEGER_RANGES, stored
+from stridecut.models.onnx.shapes.constants import FLOATS, INT64, stored
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules import floats
 from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, is_small, rule
+from stridecut.models.onnx.shapes.rules.floats import Real
 from stridecut.symbolic import Facts, Int, branch, greatest, ne, quotient
 
 
@@ -18,13 +18,13 @@ def _shape(call: Call) -> Tensor:
     shape = call.shape()
     sizes = shape[call.number("start") : call.number("end", len(shape))]
     for size in sizes:
-        call.known.note_size(size)
+        call.size_facts.note_size(size)
     return Tensor(INT64, (len(sizes),), sizes)
 
 
 @rule("Size")
 def _size(call: Call) -> Tensor:
-    return Tensor(INT64, (), (call.known.product(call.shape()),))
+    return Tensor(INT64, (), (call.size_facts.product(call.shape()),))
 
 
 @rule("ConstantOfShape")
@@ -43,19 +43,20 @@ def _steps(call: Call, span: Int, step: Int) -> Int:
         return greatest(facts, quotient(facts, span + step - 1, step), 0)
 
     call.require(ne(step, 0), "the step {} must not be 0", step)
-    if step == 1 and call.known.nonnegative(span):
+    if step == 1 and call.size_facts.nonnegative(span):
         return span
     return branch(
-        call.known.facts,
+        call.facts,
         step >= 0,
         lambda f: count(f, span, step),
         lambda f: count(f, -span, -step),
     )
 
 
-def _float_steps(call: Call, dtype: int, start: Any, limit: Any, step: Any) -> Int:
-    span = floats.compute(call.known.facts, "Sub", dtype, limit, start)
-    if isinstance(span, float) and isinstance(step, float):
+def _float_steps(call: Call, dtype: int, start: Real, limit: Real, step: Real) -> Int:
+    span = floats.compute(call.facts, "Sub", dtype, limit, start)
+    if isinstance(start, float) and isinstance(limit, float) and isinstance(step, float):
+        assert isinstance(span, float)
         counts = {max(ceil(difference / step), 0) for difference in (span, limit - start)}
         return counts.pop() if len(counts) == 1 else call.fresh()  # runtimes round differently
     whole, stride = floats.as_exact(span), floats.as_exact(step)
@@ -69,21 +70,19 @@ def _float_steps(call: Call, dtype: int, start: Any, limit: Any, step: Any) -> I
 @rule("Range")
 def _range(call: Call) -> Tensor:
     dtype = call[0].dtype
-    bounds = [t.values[0] if t.values and t.dtype == dtype else None for t in call.operands]
-    start, limit, step = bounds
-    if any([bound is None for bound in bounds]):
+    bounds = [t.values[0] for t in call.operands if t.values and t.dtype == dtype]
+    if len(bounds) != 3 or any([bound is None for bound in bounds]):
         return Tensor(dtype, (call.fresh(),))
+    start, limit, step = bounds
     if dtype in FLOATS:
         return Tensor(dtype, (_float_steps(call, dtype, *bounds),))
-    if dtype not in INTEGER_RANGES:
-        raise Unreadable
-    count = _steps(call, limit - start, step)  # type: ignore[operator,arg-type]
+    count = _steps(call, limit - start, step)
     if not isinstance(count, int) or not is_small((count,)):
         return Tensor(dtype, (count,))
-    return Tensor(dtype, (count,), tuple([start + step * i for i in range(count)]))  # type: ignore[operator]
+    return Tensor(dtype, (count,), tuple([start + step * i for i in range(count)]))
 
 
-def _scaled(call: Call, size: Int, scale: Any) -> Int:
+def _scaled(call: Call, size: Int, scale: Real | None) -> Int:
     if isinstance(size, int) and isinstance(scale, float):
         return int(np.float32(size) * np.float32(scale))
     exact = floats.as_exact(scale)
@@ -92,16 +91,16 @@ def _scaled(call: Call, size: Int, scale: Any) -> Int:
     scaled = floats.ratio(size * exact.numerator, exact.denominator, TensorProto.FLOAT, exact.valid)
     if not call.presume(scaled.valid, "it scales sizes in float32", firm=scale == 1):
         return call.fresh()
-    return quotient(call.known.facts, scaled.numerator, scaled.denominator)
+    return quotient(call.facts, scaled.numerator, scaled.denominator)
 
 
 @rule("Resize Upsample")
 def _resize(call: Call) -> Tensor:
     shape = list(call.shape())
     axes = call.axes(len(call.inputs), len(shape)) or range(len(shape))
-    scales: Any = call[2 if len(call.inputs) > 2 else 1].values
+    scales = call[2 if len(call.inputs) > 2 else 1].values
     if "scales" in call.attributes:
-        scales = list(call.attributes["scales"].floats)
+        scales = tuple(call.attributes["scales"].floats)
     sizes: list[Int]
     if call.has(3) and call[3].shape != (0,):
         sizes = [call.sized(size, "a size") for size in call.integers(3)]

@@ -25,8 +25,8 @@ def _listed(call: Call, position: int, name: str) -> Any:
         return UNKNOWN
     if not values and name in ("axes", "steps"):
         return None  # onnxruntime reads an empty list as an absent one
-    known = int if name == "axes" else object
-    return [UNKNOWN if v is None or not isinstance(v, known) else v for v in values]
+    wanted = int if name == "axes" else object
+    return [UNKNOWN if v is None or not isinstance(v, wanted) else v for v in values]
 
 
 def _as_onnxruntime_runs_it(op: Slice) -> Slice:
@@ -53,9 +53,9 @@ def _output(call: Call, op: Slice, shape: Shape) -> Tensor:
         for row in rows:
             if UNKNOWN in row:
                 sizes[row[2]] = call.fresh()
-        known = [row for row in rows if UNKNOWN not in row]
-        op = Slice(*[[row[column] for row in known] for column in range(4)])
-    scope = Scope(call.known.facts)
+        rows = [row for row in rows if UNKNOWN not in row]
+        op = Slice(*[[row[column] for row in rows] for column in range(4)])
+    scope = Scope(call.facts)
     index = op.read(tuple(sizes), scope)
     result = output_shape(index, tuple(sizes), scope)
     if op.symbols:
@@ -65,7 +65,7 @@ def _output(call: Call, op: Slice, shape: Shape) -> Tensor:
 
 def _faults(call: Call, op: Slice, shape: Shape) -> tuple[Requirement, ...]:
     """Raise if the slice is wrong at every size, and return what it needs if only at some."""
-    scope = Scope(call.known.facts)
+    scope = Scope(call.facts)
     scope.op = op.name
     try:
         index = op.read(shape, scope)
@@ -73,7 +73,7 @@ def _faults(call: Call, op: Slice, shape: Shape) -> tuple[Requirement, ...]:
             output_shape(index, shape, scope)
     except Indeterminate:
         return ()
-    return tuple([need for need in scope.requirements if not mentions_placeholder(need.condition)])
+    return tuple([r for r in scope.requirements if not mentions_placeholder(r.condition)])
 
 
 @rule("Slice")
@@ -91,8 +91,8 @@ def _slice(call: Call) -> Tensor:
                 requirements = _faults(call, op, shape)
     except (InvalidSliceError, UndefinedSliceError) as fault:
         error = fault
-    site = OnnxSlice(
+    record = OnnxSlice(
         call.node, call.body, op, shape, result.shape, error, requirements, call.trusted
     )
-    call.analysis.slices.append(site)
+    call.analysis.slices.append(record)
     return result

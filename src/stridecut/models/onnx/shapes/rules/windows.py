@@ -6,7 +6,8 @@ from typing import NamedTuple
 from stridecut.models.onnx.shapes.constants import INT32, INT64
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, rule
-from stridecut.symbolic import Int, branch, least, quotient
+from stridecut.models.onnx.shapes.rules.integers import truncated
+from stridecut.symbolic import Int, least, quotient
 
 
 class _Window(NamedTuple):
@@ -35,10 +36,10 @@ def _windows(call: Call, kernel: Sequence[Int]) -> Iterator[_Window]:
 def _convolved(call: Call, window: _Window) -> Int:
     size, extent, stride, before, after, same = window
     if same:
-        return quotient(call.known.facts, size + stride - 1, stride)
+        return quotient(call.facts, size + stride - 1, stride)
     padded = size + before + after
     call.require(padded >= extent, "a kernel of {} must fit the padded size {}", extent, padded)
-    return quotient(call.known.facts, padded - extent + stride, stride)
+    return quotient(call.facts, padded - extent + stride, stride)
 
 
 @rule("Conv ConvInteger QLinearConv")
@@ -61,14 +62,14 @@ def _transposed_convolution(call: Call) -> Tensor:
         for window, extra in zip(_windows(call, kernel), extras, strict=True):
             size, extent, stride, before, after, same = window
             full = (size - 1) * stride + extent + extra - before - after
-            sizes.append(least(call.known.facts, full, size * stride) if same else full)
+            sizes.append(least(call.facts, full, size * stride) if same else full)
     sizes = [call.sized(size, "the output size") for size in sizes]
     return Tensor(call[0].dtype, (call.shape()[0], filters * call.number("group", 1), *sizes))
 
 
 def _pooled(call: Call, window: _Window, dilated: bool) -> Int:
     size, extent, stride, before, after, same = window
-    facts = call.known.facts
+    facts = call.facts
     if same:
         # onnxruntime's versions differ on whether the padding allows for dilation.
         return call.fresh() if dilated else quotient(facts, size + stride - 1, stride)
@@ -79,23 +80,13 @@ def _pooled(call: Call, window: _Window, dilated: bool) -> Int:
         inside = quotient(facts, size + before + stride - 1, stride)
         return call.sized(least(facts, count, inside), "the output size")
     # The division truncates, so a kernel that overhangs by less than a stride still fits once.
-    count = branch(
-        facts,
-        slack >= 0,
-        lambda f: quotient(f, slack, stride) + 1,
-        lambda f: 1 - quotient(f, -slack, stride),
-    )
-    return call.sized(count, "the output size")
-
-
-def _require_filled(call: Call) -> None:
-    for size in call.shape()[2:]:
-        call.sized(size, "the size of a pooled axis", least=1)
+    return call.sized(truncated(facts, slack, stride) + 1, "the output size")
 
 
 @rule("MaxPool AveragePool LpPool")
 def _pool(call: Call) -> list[Tensor]:
-    _require_filled(call)
+    for size in call.shape()[2:]:
+        call.sized(size, "the size of a pooled axis", least=1)
     kernel = call.numbers("kernel_shape")
     windows = zip(_windows(call, kernel), kernel, strict=True)
     shape = (*call.shape()[:2], *[_pooled(call, w, w.extent != length) for w, length in windows])
@@ -116,6 +107,6 @@ def _short_time_transform(call: Call) -> Tensor:
     if frame is None or not isinstance(step, int) or step < 1:
         raise Unreadable
     call.require(length >= frame, "a frame of {} must fit the signal of {}", frame, length)
-    frames = quotient(call.known.facts, length - frame, step) + 1
+    frames = quotient(call.facts, length - frame, step) + 1
     bins = frame // 2 + 1 if call.number("onesided", 1) else frame
     return Tensor(call[0].dtype, (batch, frames, bins, 2))
