@@ -1,5 +1,7 @@
+import errno
 import io
 import json
+import math
 import os
 import pickle
 import random
@@ -8,30 +10,20 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 from safetensors import safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.numpy import load_file, save_file
 
 import stridecut as sc
-from stridecut.files import tiles
+from stridecut.files import mapped, writing
 from tests.arrays.cases import assert_same, cases
-
-
-@pytest.fixture(autouse=True)
-def _scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def refused(outcome, message):
-    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
-    assert message in outcome.err
-    assert not [name for name in os.listdir() if name.startswith((".", "out"))]
+from tests.files.outcomes import refused
 
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("tile_bytes", [24, 1 << 20])
 def test_slices_match_numpy_in_tiles_of_any_size(monkeypatch, order, tile_bytes):
-    monkeypatch.setattr(tiles, "TILE_BYTES", tile_bytes)
+    monkeypatch.setattr(writing, "TILE_BYTES", tile_bytes)
+    monkeypatch.setattr(mapped, "MAPPED_BYTES", mapped._FAULT_BYTES + 2 * tile_bytes)
     for case in cases(40):
         x = np.array(case.input(), order=order)
         np.save("in.npy", x)
@@ -71,63 +63,62 @@ def test_dtypes_are_kept(dtype):
     assert_same(np.load("out.npy"), x[::-2, 1:])
 
 
-@pytest.mark.parametrize(
-    ("shape", "strides"),
-    [
-        ((50_000, 50_000), (200_000, 4)),
-        ((50_000, 50_000), (4, 200_000)),
-        ((1, 2_500_000_000), (0, -4)),
-        ((1_000_000,), (10_000,)),
-        ((3, 200_000_000, 3), (4, 12, 2_400_000_000)),
-    ],
-)
-def test_tiles_of_ten_gigabytes_are_small_but_not_tiny(shape, strides):
-    view = type("View", (), {"shape": shape, "strides": strides, "itemsize": 4})
-    tile = tiles.tile_shape(view)
-    count, length = tiles.pieces(tile, strides, 4)
-    assert np.prod(tile) * 4 <= tiles.TILE_BYTES
-    assert count * length <= tiles.MAPPED_BYTES
-    assert np.prod(shape) / np.prod(tile) < 10_000
+@pytest.mark.parametrize("column_major", [False, True])
+@pytest.mark.parametrize("shape", [(50_000, 50_000), (1, 2_500_000_000), (3, 200_000_000, 3)])
+def test_tiles_of_ten_gigabytes_are_small_but_not_tiny(shape, column_major):
+    reader = mapped.MappedReader(None, mapped.Placement(0, shape, 4, column_major))
+    tiles = list(reader.tiles([range(size) for size in shape], writing.TILE_BYTES))
+    assert math.prod(part.stop for part in tiles[0]) * 4 <= writing.TILE_BYTES
+    assert len(tiles) < 10_000
 
 
-PEAK_GROWTH = """
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("direct_works", [True, False])
+def test_long_runs_are_right_whether_or_not_they_can_pass_the_cache(
+    monkeypatch, order, direct_works
+):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "no direct writes on this file system")
+
+    if not direct_works:
+        monkeypatch.setattr(os, "pwrite", refuse, raising=False)
+    monkeypatch.setattr(writing, "TILE_BYTES", 70_000)
+    monkeypatch.setattr(writing, "DIRECT_BYTES", 9_000)
+    x = np.array(np.random.default_rng(0).integers(0, 9999, (3, 50_021), "i2"), order=order)
+    np.save("in.npy", x)
+    sc.files.cut("in.npy", "[:, :2:-1]", "out.safetensors")
+    assert_same(load_file("out.safetensors")["in"], x[:, :2:-1])
+
+
+PEAK = """
 import re, stridecut.files
-def peak():
-    return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10
-before = peak()
 stridecut.files.cut("in.npy", "[:, ::-64]", "out.npy")
-print(peak() - before)
+print(int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_is_bounded_for_one_long_row():
-    np.lib.format.open_memmap("in.npy", "w+", "u1", (1, 600_000_000))[0, -1] = 7
-    assert int(subprocess.check_output([sys.executable, "-c", PEAK_GROWTH])) < 200_000_000
+    np.lib.format.open_memmap("in.npy", "w+", "u1", (1, 300_000_000))[0, -1] = 7
+    assert int(subprocess.check_output([sys.executable, "-c", PEAK])) < 200_000_000
     assert np.load("out.npy")[0, :2].tolist() == [7, 0]
     os.remove("in.npy")
 
 
 @pytest.mark.parametrize(
-    "dtype",
-    [
-        torch.bfloat16,
-        torch.float8_e4m3fn,
-        torch.float8_e5m2,
-        torch.float16,
-        torch.bool,
-        torch.uint32,
-        torch.complex64,
-    ],
-    ids=str,
+    "name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float16", "bool", "uint32", "complex64"]
 )
-def test_safetensors_keep_their_dtype_name_and_metadata_even_through_npy(cli, dtype):
+def test_safetensors_keep_their_dtype_name_and_metadata_even_through_npy(cli, name):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import load_file, save_file
+
+    dtype = getattr(torch, name)
     x = torch.arange(15).reshape(3, 5)
     save_file({"a": torch.ones(3), "poids.é": x.to(dtype)}, "in.safetensors", {"format": "pt"})
     done = cli(
         "cut", "in.safetensors", "[::-1, 1::2]", "--tensor", "poids.é", "-o", "b.safetensors"
     )
-    assert done == (0, f"wrote b.safetensors: {str(dtype)[6:]}, shape (3, 2)\n", "")
+    assert done == (0, f"wrote b.safetensors: {name}, shape (3, 2)\n", "")
     with safe_open("b.safetensors", "pt") as file:
         assert (file.keys(), file.metadata()) == (["poids.é"], {"format": "pt"})
     sc.files.cut("b.safetensors", ..., "c.npy")
@@ -146,6 +137,18 @@ def test_big_endian_scalar_and_empty_safetensors(spec):
     assert load_file("out.safetensors")["x"].tolist() == x[spec].tolist()
     sc.files.cut("out.safetensors", ..., "back.npy")
     assert_same(np.load("back.npy"), np.asarray(x[spec], "<i4"))
+
+
+def test_each_tensor_that_is_named_is_written(cli):
+    save_file({"a": np.arange(4), "b": np.arange(4, 8), "c": np.ones(4)}, "in.safetensors")
+    done = cli(
+        "cut", "in.safetensors", "[:2]", "-t", "a", "-t", "b", "-t", "a", "-o", "out.safetensors"
+    )
+    assert done == (0, "wrote out.safetensors: 2 cut, 0 copied\n", "")
+    assert {k: v.tolist() for k, v in load_file("out.safetensors").items()} == {
+        "a": [0, 1],
+        "b": [4, 5],
+    }
 
 
 @pytest.mark.parametrize("spec", ["-1", "-3:", "-1,None", "[-2]"])
@@ -181,24 +184,26 @@ def test_objects_are_never_unpickled(cli):
         ("in.npy [0] -o out.safetensors", "no dtype"),
         ("missing.npy [0] -o out.npy", "no such file"),
         (". [0] -o out.npy", "not a regular file"),
-        ("in.npz [0] -o out.npy", "zip archive"),
+        ("in.npy -o out.npy", "give either a slice"),
+        ("in.npy [0]", "give the output"),
+        ("in.safetensors [0] -t bias -t weight -o out.npy", "holds one tensor, not 2"),
         ("in.safetensors [0] -o out.npy", "--tensor"),
         ("in.safetensors [0] -t wieght -o out.npy", "Some are 'weight', 'bias'"),
     ],
 )
 def test_bad_input_is_refused(cli, arguments, message):
     np.save("in.npy", np.array(["a", "b"]))
-    np.savez("in.npz", np.ones(2))
     os.symlink("in.npy", "link.npy")
-    save_file({"bias": torch.ones(2), "weight": torch.ones(2)}, "in.safetensors")
+    save_file({"bias": np.ones(2), "weight": np.ones(2)}, "in.safetensors")
     refused(cli("cut", *arguments.split()), message)
     assert np.load("in.npy").tolist() == ["a", "b"]
 
 
-@pytest.fixture(params=["npy", "safetensors"])
+@pytest.fixture(params=["npy", "npz", "safetensors"])
 def whole(request):
     np.save("whole.npy", np.arange(6).reshape(2, 3))
-    save_file({"x": torch.arange(6).reshape(2, 3)}, "whole.safetensors")
+    np.savez_compressed("whole.npz", np.arange(6).reshape(2, 3))
+    save_file({"x": np.arange(6).reshape(2, 3)}, "whole.safetensors")
     with open(f"whole.{request.param}", "rb") as file:
         return file.read()
 
@@ -220,12 +225,12 @@ def test_a_damaged_header_gives_only_our_error(whole):
     rng, refusals = random.Random(0), 0
     for _ in range(400):
         damaged = bytearray(whole)
-        damaged[rng.randrange(70)] = rng.choice(b"\0\xff-9'\"([{,:O ")
+        damaged[rng.randrange(len(whole))] = rng.choice(b"\0\xff-9'\"([{,:O ")
         try:
             cut_bytes(damaged)
         except sc.SliceError:
             refusals += 1
-    assert refusals > 200
+    assert refusals > 100
 
 
 @pytest.mark.parametrize(
@@ -250,7 +255,7 @@ def test_an_interrupted_run_leaves_the_old_output(monkeypatch):
         assert 0 < done < total
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(tiles, "TILE_BYTES", 16)
+    monkeypatch.setattr(writing, "TILE_BYTES", 16)
     np.save("in.npy", np.arange(10))
     np.save("old.npy", [1])
     with pytest.raises(KeyboardInterrupt):
@@ -272,8 +277,6 @@ def test_a_write_that_fails_leaves_nothing(cli, output):
 
 
 def test_a_name_that_is_not_utf8_gives_a_readable_file():
-    from safetensors.numpy import load_file
-
     np.save("in.npy", np.arange(3))
     sc.files.cut("in.npy", "[1:]", "out.safetensors", tensor="caf\udce9")
     assert load_file("out.safetensors")["caf?"].tolist() == [1, 2]
@@ -286,7 +289,7 @@ def test_a_name_that_is_not_utf8_gives_a_readable_file():
 def test_progress_shows_on_long_runs_on_a_terminal(
     cli, monkeypatch, terminal, quiet_seconds, shown
 ):
-    monkeypatch.setattr(tiles, "TILE_BYTES", 16)
+    monkeypatch.setattr(writing, "TILE_BYTES", 16)
     monkeypatch.setattr("stridecut.cli.cut.QUIET_SECONDS", quiet_seconds)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")

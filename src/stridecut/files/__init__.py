@@ -1,5 +1,7 @@
-"""Cutting a slice out of a `.npy` or `.safetensors` file of any size."""
+"""Cutting tensors and whole checkpoints out of files of any size."""
 
-from stridecut.files.cutting import Cut, cut
+from stridecut.files.cutting import Cut, cut, cut_checkpoint
+from stridecut.files.job import TensorCut
+from stridecut.files.reading import TensorInfo, list_tensors
 
-__all__ = ["Cut", "cut"]
+__all__ = ["Cut", "TensorCut", "TensorInfo", "cut", "cut_checkpoint", "list_tensors"]

@@ -1,26 +1,16 @@
-"""Copying a slice from one file to another, a tile at a time."""
+"""The public functions that cut files."""
 
-import mmap
-import os
-import sys
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from stridecut.api.spec import Spec
-from stridecut.arrays.adapters import numpy as numpy_adapter
-from stridecut.errors import SliceError, quoted
-from stridecut.files import npy, safetensors, tiles
-from stridecut.files.tensor import MappedTensor, unreadable
-from stridecut.output import whole_file
-
-_FORMATS = {".npy": npy, ".safetensors": safetensors}
-
-_SMALL_READ = 1 << 20
-
-Progress = Callable[[int, int], object]
+from stridecut.files.job import Job, Progress, TensorCut
+from stridecut.files.reading import choose, open_checkpoint
+from stridecut.files.rules import Destination, Rule, Rules, read_rules
+from stridecut.files.tensor import Checkpoint
+from stridecut.output import AnyPath
 
 
 class Cut(NamedTuple):
@@ -31,76 +21,78 @@ class Cut(NamedTuple):
 
 
 def cut(
-    source: str | os.PathLike[str],
+    source: AnyPath,
     spec: Spec,
-    output: str | os.PathLike[str],
+    output: AnyPath,
     tensor: str | None = None,
     progress: Progress | None = None,
 ) -> Cut:
-    """Write a slice of a `.npy` or `.safetensors` file to a new file, in bounded memory.
+    """Write a slice of one tensor to a new `.npy` or `.safetensors` file, in bounded memory.
 
-    The output's suffix gives its format. `tensor` names the tensor, if there is a choice.
-    `progress(done, total)` is called with counts of bytes. Raises `SliceError` for bad input,
-    and `OSError` as the system does; the output then stays as it was.
+    `source` is a `.npy`, `.npz`, `.safetensors` or HDF5 file, a Zarr folder, or the index of a
+    checkpoint. `tensor` names the tensor, if there is a choice. `progress(done, total)` is called
+    with counts of bytes. Raises `SliceError` for bad input, and `OSError` as the system does; the
+    output then stays as it was.
 
-    >>> import tempfile
+    >>> import tempfile, numpy as np
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     np.save(f"{folder}/in.npy", np.zeros((4, 6), "float32"))
     ...     cut(f"{folder}/in.npy", "[1:, ::-2]", f"{folder}/out.npy")
     Cut(shape=(3, 3), dtype='float32')
     """
-    form = _FORMATS.get(Path(output).suffix.lower())
-    if form is None:
-        shown = quoted(os.fspath(output), 300)
-        raise SliceError(f"the output {shown} must end in {' or '.join(_FORMATS)}")
-    mapped = _open(Path(source), tensor)
-    view = numpy_adapter.view(np.asarray(mapped.array), spec)
-    with whole_file(output, source) as scratch:
-        start, dtype = form.start_file(scratch, mapped, view.shape)
-        # Written, not mapped: on a full disk a write fails, where a mapping kills the process.
-        with scratch.open("rb+") as file:
-            if view.nbytes:
-                _stream(view, mapped.array.base, file, start, dtype, progress)
-    return Cut(view.shape, _name(dtype))
+    names = [] if tensor is None else [tensor]
+    (written,) = cut_tensors(source, spec, output, tensors=names, progress=progress)
+    return Cut(written.after, written.dtype)
 
 
-def _open(path: Path, name: str | None) -> MappedTensor:
-    if not path.is_file():
-        raise unreadable(path, "it is not a regular file" if path.exists() else "no such file")
-    with path.open("rb") as file:
-        start = file.read(64)
-    for form in _FORMATS.values():
-        if form.recognises(start):
-            mapped: MappedTensor = form.open_tensor(path, name)
-            return mapped
-    if start.startswith(b"PK"):
-        raise unreadable(path, "it is a zip archive, such as .npz; unzip it and cut a .npy from it")
-    raise unreadable(path, "it is not a .npy or .safetensors file" if start else "it is empty")
+def cut_tensors(
+    source: AnyPath,
+    spec: Spec,
+    output: AnyPath | None,
+    *,
+    tensors: Sequence[str],
+    shards: int | None = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> list[TensorCut]:
+    """Write one slice of each named tensor, or of the only one, to one file for each shard."""
+    destination, rule = Destination.of(output, shards), Rule.of("*", spec, shards)
+    with open_checkpoint(Path(source), tensors) as whole:
+        chosen = choose(whole, tensors)
+        merged = replace(chosen.files[0], tensors=chosen.tensors)
+        job = Job(Checkpoint(whole.path, [merged]), [rule], destination)
+        return job.run(whole.paths, dry_run, progress)
 
 
-def _stream(
-    view: Any, mapping: mmap.mmap, file: BinaryIO, start: int, dtype: Any, progress: Progress | None
-) -> None:
-    count, length = tiles.pieces(view.shape, view.strides, view.itemsize)
-    if count * length < _SMALL_READ or length < tiles.FAULT_BYTES:
-        _advise(mapping, "MADV_RANDOM")  # reading ahead would mostly fetch what the slice skips
-    done = 0
-    for index in tiles.tiles(view.shape, tiles.tile_shape(view)):
-        block = numpy_adapter.copy(view, index).astype(dtype, copy=False)
-        _advise(mapping, "MADV_DONTNEED")  # the pages stay in the system's cache, but leave us
-        for offset, run in tiles.runs(view.shape, index, block):
-            file.seek(start + offset)
-            file.write(run)
-        done += block.nbytes
-        if progress is not None:
-            progress(done, view.nbytes)
+def cut_checkpoint(
+    source: AnyPath,
+    rules: Rules,
+    output: AnyPath | None,
+    *,
+    shards: int | None = None,
+    tensors: Iterable[str] = (),
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> list[TensorCut]:
+    """Write a whole checkpoint, with each tensor cut by the first rule that matches its name.
 
+    `rules` maps globs to specs, or lists them as `"GLOB=SPEC"`. Other tensors are copied, or if
+    `tensors` names some, only those are kept. `shards` makes that many outputs, with `{shard}` in
+    `output`; specs may then use `shard` and `shards`. For an index of several files, `output` is a
+    folder. With `dry_run`, nothing is written and `output` may be `None`. Fails as `cut` does, and
+    then changes no output.
 
-def _advise(mapping: mmap.mmap, advice: str) -> None:
-    if sys.platform != "win32":
-        mapping.madvise(getattr(mmap, advice))
-
-
-def _name(dtype: Any) -> str:
-    opaque = dtype.names is not None and len(dtype.names) == 1 and dtype[0].char == "V"
-    return str(dtype.names[0] if opaque and dtype[0].fields is None else dtype)
+    >>> import tempfile, numpy as np
+    >>> part = "[axis_size * shard // shards : axis_size * (shard + 1) // shards]"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/in.npz", weight=np.zeros((5, 3)), bias=np.zeros(3))
+    ...     output = folder + "/{shard}.safetensors"
+    ...     written = cut_checkpoint(f"{folder}/in.npz", {"w*": part}, output, shards=2)
+    >>> [(tensor.name, tensor.after) for tensor in written]
+    [('weight', (2, 3)), ('bias', (3,)), ('weight', (3, 3)), ('bias', (3,))]
+    """
+    destination, parsed = Destination.of(output, shards), read_rules(rules, shards)
+    names = [tensors] if isinstance(tensors, str) else list(tensors)
+    with open_checkpoint(Path(source), names) as whole:
+        chosen = choose(whole, names) if names else whole
+        return Job(chosen, parsed, destination).run(whole.paths, dry_run, progress)

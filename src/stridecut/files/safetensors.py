@@ -4,94 +4,44 @@ The header is read here because the format's own library does not tell where a t
 """
 
 import json
-from difflib import get_close_matches
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from stridecut.errors import NotExpressibleError, SliceError, quoted
-from stridecut.files.tensor import MappedTensor, unreadable
+from stridecut.files.mapped import Placement
+from stridecut.files.tensor import DType, Tensor, TensorFile, opaque, unreadable
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
+MAX_RANK = 64  # NumPy's
 _LENGTH_BYTES = 8
 _METADATA = "__metadata__"
-_NAMES_LISTED = 8
 
-
-def _opaque(name: str, itemsize: int) -> np.dtype[Any]:
-    """A type that NumPy lacks, as one named field of raw bytes, which a `.npy` file keeps."""
-    return np.dtype([(name, f"V{itemsize}")])
-
-
-_DTYPES = {
+_DTYPES: dict[str, DType] = {
     "BOOL": np.dtype("?"),
     **{f"U{8 * size}": np.dtype(f"<u{size}") for size in (1, 2, 4, 8)},
     **{f"I{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
     **{f"F{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
     "C64": np.dtype("<c8"),
-    "BF16": _opaque("bfloat16", 2),
-    "F8_E4M3": _opaque("float8_e4m3fn", 1),
-    "F8_E4M3FNUZ": _opaque("float8_e4m3fnuz", 1),
-    "F8_E5M2": _opaque("float8_e5m2", 1),
-    "F8_E5M2FNUZ": _opaque("float8_e5m2fnuz", 1),
-    "F8_E8M0": _opaque("float8_e8m0fnu", 1),
+    "BF16": opaque("bfloat16", 2),
+    "F8_E4M3": opaque("float8_e4m3fn", 1),
+    "F8_E4M3FNUZ": opaque("float8_e4m3fnuz", 1),
+    "F8_E5M2": opaque("float8_e5m2", 1),
+    "F8_E5M2FNUZ": opaque("float8_e5m2fnuz", 1),
+    "F8_E8M0": opaque("float8_e8m0fnu", 1),
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
 
 def recognises(start: bytes) -> bool:
-    return start[_LENGTH_BYTES:].lstrip().startswith(b"{")
+    return not any(start[4:_LENGTH_BYTES]) and start[_LENGTH_BYTES:].lstrip().startswith(b"{")
 
 
-def open_tensor(path: Path, name: str | None) -> MappedTensor:
-    """Map the named tensor, or the only one."""
-    header, start = _read_header(path)
-    metadata = header.pop(_METADATA, None) or {}
-    name = _choose(list(header), name)
-    match header[name]:
-        case {"dtype": str(code), "shape": [*shape], "data_offsets": [int(begin), int(end)]} if (
-            isinstance(metadata, dict) and all(type(n) is int and n >= 0 for n in (*shape, begin))
-        ):
-            pass
-        case _:
-            raise unreadable(path, f"its header's entry for {quoted(name)} is damaged")
-    if code not in _DTYPES:
-        raise unreadable(path, f"dtype {quoted(code)} is not one of {', '.join(_DTYPES)}")
-    if end - begin != prod(shape) * _DTYPES[code].itemsize:
-        raise unreadable(path, f"the bytes given to {quoted(name)} do not fit its shape and dtype")
-    if start + end > path.stat().st_size:
-        raise unreadable(path, f"it is truncated: it ends before {quoted(name)} does")
-    try:
-        array = np.memmap(path, _DTYPES[code], "r", start + begin, tuple(shape))
-    except (ValueError, OverflowError) as error:
-        raise unreadable(path, f"NumPy cannot hold {quoted(name)}: {error}") from None
-    return MappedTensor(array, name, metadata)
-
-
-def start_file(path: Path, tensor: MappedTensor, shape: tuple[int, ...]) -> tuple[int, Any]:
-    """Write the header, and return the offset and the dtype of the elements to follow."""
-    dtype = tensor.array.dtype
-    if dtype.kind in "iufc":
-        dtype = dtype.newbyteorder("<")
-    if dtype not in _CODES:
-        raise NotExpressibleError(f"safetensors has no dtype {dtype}; write a .npy file instead")
-    if tensor.name == _METADATA:
-        raise SliceError(f"safetensors reserves the name {_METADATA}; choose another")
-    entry = {
-        "dtype": _CODES[dtype],
-        "shape": shape,
-        "data_offsets": (0, prod(shape) * dtype.itemsize),
-    }
-    header = {_METADATA: tensor.metadata} if tensor.metadata else {}
-    name = tensor.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
-    text = json.dumps({**header, name: entry}, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % _LENGTH_BYTES)  # aligns the elements
-    return path.write_bytes(len(text).to_bytes(_LENGTH_BYTES, "little") + text), dtype
-
-
-def _read_header(path: Path) -> tuple[dict[str, Any], int]:
+def read(path: Path) -> TensorFile:
     with path.open("rb") as file:
         length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
         if length > MAX_HEADER_BYTES:
@@ -100,19 +50,69 @@ def _read_header(path: Path) -> tuple[dict[str, Any], int]:
     if len(text) < length:
         raise unreadable(path, "it is truncated: it ends inside its header")
     try:
-        return json.loads(text), _LENGTH_BYTES + length
+        header = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise unreadable(path, f"its header is damaged ({error})") from None
+    if not isinstance(header, dict) or not isinstance(header.get(_METADATA), dict | None):
+        raise unreadable(path, "its header is damaged")
+    metadata = header.pop(_METADATA, None)
+    data = range(_LENGTH_BYTES + length, path.stat().st_size)
+    return TensorFile(path, [_tensor(path, *item, data) for item in header.items()], metadata)
 
 
-def _choose(names: list[str], name: str | None) -> str:
-    if name in names:
-        return name
-    if name is None and len(names) == 1:
-        return names[0]
-    if not names:
-        raise SliceError("the file holds no tensors")
-    near = get_close_matches((name or "")[:200], names, _NAMES_LISTED, cutoff=0) if name else names
-    listed = ", ".join(quoted(choice, 200) for choice in near[:_NAMES_LISTED])
-    problem = "name one with --tensor" if name is None else f"none is named {quoted(name, 200)}"
-    raise SliceError(f"the file has {len(names):,} tensors; {problem}. Some are {listed}")
+def _tensor(path: Path, name: str, entry: object, data: range) -> Tensor:
+    shown = quoted(name, 200)
+    match entry:
+        case {"dtype": str(code), "shape": [*sizes], "data_offsets": [int(begin), int(end)]} if all(
+            type(n) is int and 0 <= n < 2**63 for n in (*sizes, begin, end - begin)
+        ):
+            shape, length = tuple(sizes), end - begin
+        case _:
+            raise unreadable(path, f"its header's entry for {shown} is damaged")
+    if end > len(data):
+        raise unreadable(path, f"it is truncated: it ends before {shown} does")
+    if len(shape) > MAX_RANK:
+        raise unreadable(path, f"{shown} has more than {MAX_RANK} axes")
+    if (dtype := _DTYPES.get(code)) is None:
+        as_bytes = partial(Placement(data.start + begin, (length,), 1).open, path)
+        refusal = f"its dtype {quoted(code)} is not one of {', '.join(_DTYPES)}"
+        return Tensor(name, shape, _DTYPES["U8"], as_bytes, refusal, (code, length))
+    if length != prod(shape) * dtype.itemsize:
+        raise unreadable(path, f"the bytes given to {shown} do not fit its shape and dtype")
+    placement = Placement(data.start + begin, shape, dtype.itemsize)
+    return Tensor(name, shape, dtype, partial(placement.open, path))
+
+
+def as_written(tensors: list[Tensor]) -> list[Tensor]:
+    """Return the tensors with the dtypes that they have in this format, or refuse them."""
+    written = []
+    for tensor in tensors:
+        dtype = tensor.dtype.newbyteorder("<") if tensor.dtype.kind in "iufc" else tensor.dtype
+        if dtype not in _CODES:
+            raise NotExpressibleError(
+                f"safetensors has no dtype {dtype}, which {quoted(tensor.name, 200)} has; "
+                "write that tensor to a .npy file instead"
+            )
+        if tensor.name == _METADATA:
+            raise SliceError(f"safetensors reserves the name {_METADATA}; choose another")
+        written.append(tensor if dtype == tensor.dtype else replace(tensor, dtype=dtype))
+    return written
+
+
+def write_header(path: Path, tensors: Sequence[Tensor], metadata: object) -> list[int]:
+    """Start a file, and return where each tensor's elements go."""
+    header = {} if metadata is None else {_METADATA: metadata}
+    begins, end = {}, 0
+    # With the widest elements first, every tensor is aligned whatever its length.
+    for tensor in sorted(tensors, key=lambda tensor: -tensor.dtype.itemsize):
+        begins[tensor.name], end = end, end + tensor.nbytes
+        name = tensor.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
+        header[name] = {
+            "dtype": tensor.packed[0] if tensor.packed else _CODES[tensor.dtype],
+            "shape": tensor.shape,
+            "data_offsets": (begins[tensor.name], end),
+        }
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % _LENGTH_BYTES)
+    start = path.write_bytes(len(text).to_bytes(_LENGTH_BYTES, "little") + text)
+    return [start + begins[tensor.name] for tensor in tensors]

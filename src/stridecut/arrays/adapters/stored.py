@@ -12,6 +12,12 @@ from stridecut.arrays.adapters import numpy as numpy_adapter
 from stridecut.arrays.adapters.box import Box, box_for
 from stridecut.errors import NotExpressibleError, SliceError
 
+type Stored = Any
+
+
+def chunk_shape(x: Stored) -> tuple[int, ...]:
+    return x.chunks or (1,) * x.ndim
+
 
 def view(x: Any, spec: Spec) -> Any:
     raise NotExpressibleError(
