@@ -59,7 +59,11 @@ def test_a_bound_spec_is_the_same_value_on_every_call():
             bound = sc.bind(spec, **{name: kind(value) for name, value in values.items()})
             wanted = substituted(spec, **values)
             assert outcome(viewing.take, x, bound) == outcome(resolved, x, wanted)
-            assert (bound, type(bound), hash(bound)) == (wanted, type(wanted), hash(wanted))
+            assert (bound, hash(bound), isinstance(bound, type(wanted))) == (
+                wanted,
+                hash(wanted),
+                True,
+            )
             assert (repr(bound), pickle.loads(pickle.dumps(bound))) == (repr(wanted), wanted)
 
 
@@ -111,7 +115,7 @@ def test_a_compiled_op_takes_and_refuses_what_the_op_does(name, monkeypatch):
 
 @given(st.lists(st.sampled_from([*"::,, -012", "...", "None", "10"]), max_size=9).map("".join))
 def test_plain_text_reads_as_python_reads_it(inside):
-    quick, parsed = (outcome(parse_indices, f"{name}[{inside}]") for name in ("", "x"))
+    quick, parsed = (outcome(parse_indices, f"{name}[{inside}]") for name in ("", "y = x"))
     assert quick == parsed or quick[0] is parsed[0] is sc.InvalidSliceError
     x = arange((3, 4))
     assert outcome(viewing.take, x, f"[{inside}]") == outcome(resolved, x, f"[{inside}]")

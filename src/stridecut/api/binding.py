@@ -5,21 +5,40 @@ and words any error. No text of the user's enters the source, except through `re
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from operator import index
 from types import FunctionType
-from typing import SupportsIndex
+from typing import ClassVar
 
-from stridecut.core.index import AXIS_SIZE, to_numpy
+from stridecut.core.index import AXIS_SIZE, Index, NumpyIndex, from_python, to_numpy
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import SliceError, quoted
 from stridecut.symbolic import Expr, Int, Node, Symbol, as_int, substitute
+from stridecut.symbolic.reader import checked
 
 MAX_OPS, MAX_WEIGHT = 16, 120
 """A larger spec gets no function: compiling it would cost more than it saves."""
 
-_fixed_width: dict[type, Callable[[SupportsIndex], int]] = {}
-"""The integer types of NumPy that have been met. Their values need no check."""
+SMALL = 2**30 - 1
+"""Python is quickest up to here, and no such integer is a framework's marker or overflows."""
+
+_as_plain: dict[type, Callable[[int], int]] = {int: checked}
+"""By integer type. NumPy's are added as they are met, since this layer does not import it."""
+
+
+class BoundIndex(BasicIndex):
+    """An index that holds only what NumPy needs, until more is asked of it."""
+
+    __slots__ = ("numpy_index",)
+    numpy_index: ClassVar[NumpyIndex]  # a slot, but no attribute of the op
+
+    @cached_property  # type: ignore[misc]
+    def index(self) -> Index:
+        return from_python(self.numpy_index)
+
+    def __reduce__(self) -> tuple[type[BasicIndex], tuple[Index]]:
+        return BasicIndex, (self.index,)
 
 
 def read_values(values: Mapping[str, object]) -> dict[str, Int]:
@@ -29,7 +48,7 @@ def read_values(values: Mapping[str, object]) -> dict[str, Int]:
     numbers = {name: as_int(value, name) for name, value in values.items()}
     for kind in map(type, values.values()):
         if kind.__module__ == "numpy" and kind.__name__.lstrip("u").startswith("int"):
-            _fixed_width[kind] = index
+            _as_plain[kind] = index
     return numbers
 
 
@@ -51,7 +70,10 @@ class Function:
                 return items
             return f"{self.code(tuple.__new__)}({self.code(type(value))}, {items})"
         if isinstance(value, slice) and _varies(value):
-            return f"slice{self.code((value.start, value.stop, value.step))}"
+            parts = value.start, value.stop, value.step
+            return f"slice{self.code(parts[:2] if value.step == 1 else parts)}"
+        if value is None or type(value) is int:
+            return repr(value)
         self.globals[name := f"c{len(self.globals)}"] = value
         return name
 
@@ -85,18 +107,24 @@ def generate_binder[T](
     for name in symbols:
         v = function.variables[name]
         lines.append(f"{v} = values[{name!r}]")
-        lines.append(f"if type({v}) is not int or {v}.bit_length() > 64:")
-        lines.append(f"    {v} = {code(_fixed_width)}[type({v})]({v})")
+        lines.append(f"if type({v}) is not int or not -{SMALL} < {v} < {SMALL}:")
+        lines.append(f"    {v} = {code(_as_plain)}[type({v})]({v})")
     lines.append(f"if len(values) > {len(symbols)}: {code(read_values)}(values)")
     lines += [f"{function.variables[s.name]} = {code(bound)}" for bound, s in bounds.items()]
     for position, template in enumerate(templates):
-        fields = dict(vars(template))
-        if isinstance(template, BasicIndex):
-            fields |= {} if template.has_unknowns else {"numpy_index": to_numpy(template.index)}
-        elif used := sorted(template.symbols):
-            fields["bound_from"] = (template, *map(Symbol, used))
-        lines.append(f"op{position} = {code(object.__new__)}({code(type(template))})")
-        lines.append(f"fields = op{position}.__dict__")
+        op, fields = f"op{position}", dict(vars(template))
+        if isinstance(template, BasicIndex) and not template.has_unknowns:
+            taken = fields["numpy_index"] = to_numpy(template.index)
+            if not chain and len(taken) == len(template.index):
+                lines.append(f"{op} = {code(object.__new__)}({code(BoundIndex)})")
+                lines.append(
+                    f"{code(vars(BoundIndex)['numpy_index'].__set__)}({op}, {code(taken)})"
+                )
+                break
+        elif not isinstance(template, BasicIndex):
+            fields["bound_from"] = (template, *map(Symbol, sorted(template.symbols)))
+        lines.append(f"{op} = {code(object.__new__)}({code(type(template))})")
+        lines.append(f"fields = {op}.__dict__")
         lines += [f"fields[{key!r}] = {code(value)}" for key, value in fields.items()]
     built = "".join(f"op{position}, " for position in range(len(ops)))
     lines.append(f"return {code(chain)}(({built}))" if chain else "return op0")

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from types import EllipsisType
 from typing import Never, SupportsIndex, overload
 
-from stridecut.api.binding import generate_binder, read_values
+from stridecut.api.binding import BoundIndex, generate_binder, read_values
 from stridecut.core.index import AXIS_SIZE, Unknown, from_python
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
@@ -90,7 +90,7 @@ def ops_of(spec: Spec) -> tuple[Op, ...]:
         if isinstance(spec, str):
             return _ops_of_text(spec)
         if isinstance(spec, Op):
-            return (spec,)
+            return (BasicIndex.of(spec.index) if type(spec) is BoundIndex else spec,)
         if isinstance(spec, Chain):
             return spec.ops
         if isinstance(spec, Mapping):

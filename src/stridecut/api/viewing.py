@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, Protocol, Self
 
-from stridecut.api.binding import Function
+from stridecut.api.binding import SMALL, Function
 from stridecut.api.reading import open_scope, read, select_known
 from stridecut.api.spec import Chain, Spec, ops_of
 from stridecut.core.index import NumpyIndex, to_numpy
@@ -21,7 +21,6 @@ from stridecut.symbolic import Facts, Symbol, all_of
 _MAX_TEXTS = 1024
 _MAX_STEPS = 3  # a longer chain is fused, and the result kept
 _READS_BEFORE_COMPILING = 200  # about what compiling costs
-_SMALL = 2**30 - 1  # up to here, no integer is a framework's marker or overflows its types
 
 _index_of_text: dict[str, NumpyIndex] = {}
 
@@ -82,22 +81,22 @@ def _read_text(text: str, shape: tuple[int, ...]) -> NumpyIndex:
 
 def _index_of_op(op: Op, shape: tuple[int, ...]) -> NumpyIndex:
     """What is found is kept on the op: `numpy_index` if it fits any shape, else `last_index`."""
-    kept = op.__dict__
-    index: NumpyIndex | None = kept.get("numpy_index")
+    index: NumpyIndex | None = getattr(op, "numpy_index", None)
     if index:
         return index
+    kept = op.__dict__
     if (last := kept.get("last_index")) and last[0] == shape:
         index = last[1]
     elif origin := kept.get("bound_from"):
         index = _indexer(origin[0], len(shape))(shape, origin)
     if index:
         return index
-    if type(op) is BasicIndex and not op.symbols:
+    if isinstance(op, BasicIndex) and not op.symbols:
         index = kept["numpy_index"] = to_numpy(op.index)
         return index
     scope = open_scope((op,))
     index = to_numpy(read(op, scope.shape(shape), scope))
-    if scope.requirements or scope.placeholders or type(op) is BasicIndex:
+    if scope.requirements or scope.placeholders or isinstance(op, BasicIndex):
         (index,) = numpy_indices(op, shape)
     kept["last_index"] = shape, index
     return index
@@ -127,7 +126,7 @@ def generate_indexer(template: Op, rank: int) -> Indexer:
     """Read an op once, on symbols, and compile its index and requirements to a function."""
     sizes, names = [Symbol(f"?size{axis}") for axis in range(rank)], sorted(template.symbols)
     bounds = [Symbol(name) for name in names]
-    small = [value <= _SMALL for value in (*sizes, *bounds)] + [b >= -_SMALL for b in bounds]
+    small = [value <= SMALL for value in (*sizes, *bounds)] + [b >= -SMALL for b in bounds]
     scope = Scope(Facts(template.size_limit).signed(names).assume(all_of(small)))
     try:
         index = to_numpy(read(template, tuple(sizes), scope))
@@ -141,6 +140,6 @@ def generate_indexer(template: Op, rank: int) -> Indexer:
     function.lines += [
         f"({''.join(variables[:rank])}) = shape",
         f"(_, {''.join(variables[rank:])}) = origin",
-        f"if {' and '.join(tests)}: return {function.code(index)}",
+        f"if {' and '.join(tests) or True}: return {function.code(index)}",
     ]
     return function.compile("shape, origin")

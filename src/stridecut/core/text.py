@@ -16,7 +16,9 @@ from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.expr import read_int
 from stridecut.symbolic.text import clean, dotted_name, source_of, syntax_tree, without_comments
 
-_PLAIN = re.compile(r"\[(?:[-:, .]|None|0(?![0-9])|[1-9][0-9]{0,18}+(?![0-9])){1,200}+\]")
+_PLAIN = re.compile(
+    r"(?:[a-z_]+)?\[(?:[-:, .]|None|0(?![0-9])|[1-9][0-9]{0,18}+(?![0-9])){1,200}+\]"
+)
 _WORDS = {"...": ..., "None": None}
 _UNKNOWN_NAME = "__unknown__"
 _SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?|return )?(?:[^\W\d][\w.]*)? ?(?=\[)")
@@ -42,7 +44,7 @@ def plain_index(text: str) -> NumpyIndex | None:
     if not _PLAIN.fullmatch(text):
         return None
     try:
-        return tuple([_plain_item(item) for item in text[1:-1].split(",")])
+        return tuple([_plain_item(item) for item in text[text.index("[") + 1 : -1].split(",")])
     except ValueError:
         return None
 
