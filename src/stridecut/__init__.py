@@ -3,8 +3,7 @@
 Names load on first use, so importing the package loads no framework, compiler or NumPy.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stridecut.after_import import import_after
 from stridecut.errors import (
@@ -12,26 +11,10 @@ from stridecut.errors import (
     LimitError,
     NotExpressibleError,
     SliceError,
+    SliceIndexError,
     UndefinedSliceError,
 )
-
-if TYPE_CHECKING:
-    from stridecut.api.convert import convert
-    from stridecut.api.equivalence import Equivalence, equivalent
-    from stridecut.api.explain import explain
-    from stridecut.api.explanation import Explanation
-    from stridecut.api.infer import TensorType, infer_shape, infer_type, layout
-    from stridecut.api.simplify import simplify
-    from stridecut.api.spec import Chain, bind, chain, op
-    from stridecut.arrays.functions import assign, copy, copy_many, grad
-    from stridecut.arrays.views import view
-    from stridecut.core.index import UNKNOWN
-    from stridecut.core.layout import Layout
-    from stridecut.dialects.base.op import Op
-    from stridecut.kernels.cpu.threads import get_num_threads, set_num_threads
-    from stridecut.symbolic import Expr
-    from stridecut.symbolic.parsing import expr
-    from stridecut.symbolic.sympy_bridge import from_sympy, to_sympy
+from stridecut.lazy import load
 
 __version__ = "0.1.0"
 
@@ -43,38 +26,64 @@ _HOMES = {
     "api.infer": ["TensorType", "infer_shape", "infer_type", "layout"],
     "api.simplify": ["simplify"],
     "api.spec": ["Chain", "bind", "chain", "op"],
-    "arrays.functions": ["assign", "copy", "copy_many", "grad"],
-    "arrays.views": ["view"],
+    "arrays.functions": ["assign", "copy", "copy_many", "grad", "stack", "view", "windows"],
     "core.index": ["UNKNOWN"],
     "core.layout": ["Layout"],
     "dialects.base.op": ["Op"],
     "kernels.cpu.threads": ["get_num_threads", "set_num_threads"],
-    "symbolic": ["Expr"],
-    "symbolic.parsing": ["expr"],
-    "symbolic.sympy_bridge": ["from_sympy", "to_sympy"],
+    "symbolic": ["Expr", "from_sympy", "to_sympy"],
+    "symbolic.expr": ["expr"],
 }
 
 __all__ = [
     "UNKNOWN", "Chain", "Equivalence", "Explanation", "Expr", "InvalidSliceError", "Layout",
-    "LimitError", "NotExpressibleError", "Op", "SliceError", "TensorType", "UndefinedSliceError",
-    "assign", "bind", "chain", "convert", "copy", "copy_many", "equivalent", "explain", "expr",
-    "from_sympy", "get_num_threads", "grad", "infer_shape", "infer_type", "layout", "op",
-    "set_num_threads", "simplify", "to_sympy", "view",
+    "LimitError", "NotExpressibleError", "Op", "SliceError", "SliceIndexError", "TensorType",
+    "UndefinedSliceError", "assign", "bind", "chain", "convert", "copy", "copy_many", "equivalent",
+    "explain", "expr", "from_sympy", "get_num_threads", "grad", "infer_shape", "infer_type",
+    "layout", "op", "set_num_threads", "simplify", "stack", "to_sympy", "view", "windows",
 ]  # fmt: skip
 
+if TYPE_CHECKING:
+    from stridecut import files as files
+    from stridecut import models as models
+    from stridecut.api.convert import convert
+    from stridecut.api.equivalence import Equivalence, equivalent
+    from stridecut.api.explain import explain
+    from stridecut.api.explanation import Explanation
+    from stridecut.api.infer import TensorType, infer_shape, infer_type, layout
+    from stridecut.api.simplify import simplify
+    from stridecut.api.spec import Chain, bind, chain, op
+    from stridecut.arrays.functions import assign, copy, copy_many, grad, stack, view, windows
+    from stridecut.core.index import UNKNOWN
+    from stridecut.core.layout import Layout
+    from stridecut.dialects import acl as acl
+    from stridecut.dialects import megengine as megengine
+    from stridecut.dialects import numpy as numpy
+    from stridecut.dialects import onnx as onnx
+    from stridecut.dialects import openvino as openvino
+    from stridecut.dialects import paddle as paddle
+    from stridecut.dialects import relax as relax
+    from stridecut.dialects import stablehlo as stablehlo
+    from stridecut.dialects import tf as tf
+    from stridecut.dialects import tflite as tflite
+    from stridecut.dialects import torch as torch
+    from stridecut.dialects.base.op import Op
+    from stridecut.kernels.cpu.threads import get_num_threads, set_num_threads
+    from stridecut.symbolic import Expr, from_sympy, to_sympy
+    from stridecut.symbolic.expr import expr
+else:  # hidden from type checkers, to which it would make every misspelt name valid
 
-def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
-        if name in names:
-            value = globals()[name] = getattr(import_module(f"stridecut.{home}"), name)
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                value = globals()[name] = getattr(load(home), name)
+                return value
+        if name in ("models", "files"):
+            return load(name)
+        if not name.startswith("_") and name in load("dialects.base.registry").framework_names():
+            value = globals()[name] = load(f"dialects.{name}")
             return value
-    if name in ("models", "files"):
-        return import_module(f"stridecut.{name}")
-    if not name.startswith("_"):
-        registry = import_module("stridecut.dialects.base.registry")
-        if name in registry.framework_names():
-            return registry.framework(name)
-    raise AttributeError(f"module 'stridecut' has no attribute {name!r}")
+        raise AttributeError(f"module 'stridecut' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,10 @@
 """Choosing the adapter for an array. A library is recognised only if it is already imported."""
 
 import sys
-from functools import lru_cache
-from importlib import import_module
-from typing import Any
+from functools import cache
+
+from stridecut.arrays.adapter import Adapter, Array
+from stridecut.lazy import load
 
 _ADAPTERS = (
     ("numpy", "ndarray", "numpy"),
@@ -17,19 +18,29 @@ _ADAPTERS = (
 """A library's module, its array class, and our adapter."""
 
 
-@lru_cache(maxsize=128)
-def _adapter_for_type(kind: type) -> Any:
+_MAX_TYPES = 128
+_by_type: dict[type, Adapter] = {}
+
+
+def adapter_for(x: Array) -> Adapter:
+    try:
+        return _by_type[type(x)]
+    except KeyError:
+        return _find_adapter(x)
+
+
+def _find_adapter(x: Array) -> Adapter:
     for library, name, adapter in _ADAPTERS:
-        if issubclass(kind, getattr(sys.modules.get(library), name, ())):
-            return import_module(f"stridecut.arrays.adapters.{adapter}")
-    return None
+        if issubclass(x.__class__, getattr(sys.modules.get(library), name, ())):
+            found: Adapter = _load(adapter)
+            if len(_by_type) < _MAX_TYPES and x.__class__ is type(x):  # a proxy may stand for any
+                _by_type[type(x)] = found
+            return found
+    on_gpu = _load("dlpack").device_of(x).startswith("cuda")
+    foreign: Adapter = _load("foreign_cuda" if on_gpu else "foreign_cpu")
+    return foreign
 
 
-def adapter_for(x: Any) -> Any:
-    """Return a module with `view`, `copy`, `copy_many`, `assign` and `grad` for `x`."""
-    adapter = _adapter_for_type(x.__class__)
-    if adapter is not None:
-        return adapter
-    from stridecut.arrays.adapters import dlpack, foreign_cpu, foreign_cuda
-
-    return foreign_cuda if dlpack.device_of(x).startswith("cuda") else foreign_cpu
+@cache
+def _load(name: str) -> Array:
+    return load(f"arrays.adapters.{name}")

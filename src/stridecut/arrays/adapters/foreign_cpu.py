@@ -1,21 +1,22 @@
-"""Any other CPU array, handled as a NumPy view made through DLPack or the buffer protocol.
+"""Array other CPU array, handled as a NumPy view made through DLPack or the buffer protocol.
 
 A result is of the input's kind if that has an array namespace, and a NumPy array otherwise.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
-from stridecut.api.spec import Spec
+from stridecut.arrays.adapter import Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import numpy as numpy_adapter
 from stridecut.arrays.adapters.dlpack import device_of
 from stridecut.arrays.checks import check_same_device, kind_of
 from stridecut.errors import NotExpressibleError, SliceError
 
+_STANDARD_DTYPES = sorted({np.dtype(code).name for code in "?bhiqBHIQefdFD"})
 
-def view(x: Any, spec: Spec) -> Any:
+
+def view(x: Array, spec: Spec) -> Array:
     taken = numpy_adapter.view(_as_numpy(x), spec)
     result = _like(x, taken)
     if taken.size and not np.may_share_memory(taken, _as_numpy(result)):
@@ -23,21 +24,29 @@ def view(x: Any, spec: Spec) -> Any:
     return result
 
 
-def copy(x: Any, spec: Spec, out: Any = None) -> Any:
-    if out is None:
-        return _like(x, numpy_adapter.copy(_as_numpy(x), spec))
-    numpy_adapter.copy(_as_numpy(x), spec, _writable(out, "out"))
-    return out
+def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+    return _result(x, out, numpy_adapter.copy(_as_numpy(x), spec, _out(out), _named(x, cast)))
 
 
-def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> list[Any]:
+def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+    arrays = [_as_numpy(x, f"item {item}") for item, x in enumerate(xs)]
+    return _result(xs[0], out, numpy_adapter.stack(arrays, specs, _out(out), _named(xs[0], cast)))
+
+
+def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
+    if hasattr(windows.starts, "__dlpack__"):
+        windows = windows._replace(starts=_as_numpy(windows.starts, "starts"))
+    return _result(x, out, numpy_adapter.windows(_as_numpy(x), windows, _out(out), _named(x, cast)))
+
+
+def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
     if out is None:
         return [_like(x, result) for result in numpy_adapter.copy_many(_as_numpy(x), specs)]
     numpy_adapter.copy_many(_as_numpy(x), specs, [_writable(target, "out") for target in out])
     return list(out)
 
 
-def assign(x: Any, spec: Spec, value: Any) -> Any:
+def assign(x: Array, spec: Spec, value: Array) -> Array:
     target = _writable(x, "the array")
     if isinstance(value, bytes) or (
         hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
@@ -48,14 +57,28 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
     return x
 
 
-def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
-    if out is None:
-        return _like(dy, numpy_adapter.grad(_as_numpy(dy), spec, shape))
-    numpy_adapter.grad(_as_numpy(dy), spec, shape, _writable(out, "out"))
-    return out
+def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+    return _result(dy, out, numpy_adapter.grad(_as_numpy(dy), spec, shape, _out(out)))
 
 
-def _as_numpy(x: Any, role: str = "the array") -> Any:
+def _out(out: Array) -> np.ndarray | None:
+    return None if out is None else _writable(out, "out")
+
+
+def _result(x: Array, out: Array, written: np.ndarray) -> Array:
+    return _like(x, written) if out is None else out
+
+
+def _named(x: Array, cast: Cast | None) -> Cast | None:
+    """Turn a dtype of the array's own library into its name."""
+    if cast is None or not hasattr(x, "__array_namespace__") or isinstance(cast.dtype, str | None):
+        return cast
+    namespace = x.__array_namespace__()
+    names = [name for name in _STANDARD_DTYPES if getattr(namespace, name, None) == cast.dtype]
+    return cast._replace(dtype=names[0]) if names else cast
+
+
+def _as_numpy(x: Array, role: str = "the array") -> np.ndarray:
     if isinstance(x, np.ndarray | np.generic):
         return np.asarray(x)
     if (device := device_of(x)) != "cpu":
@@ -69,14 +92,14 @@ def _as_numpy(x: Any, role: str = "the array") -> Any:
         ) from None
 
 
-def _writable(x: Any, role: str) -> Any:
+def _writable(x: Array, role: str) -> np.ndarray:
     array = _as_numpy(x, role)
     if not array.flags.writeable or isinstance(x, np.generic):
         raise SliceError(f"{role}, a {kind_of(x)}, is read-only")
     return array
 
 
-def _like(x: Any, result: Any) -> Any:
+def _like(x: Array, result: Array) -> Array:
     if isinstance(x, np.generic) or not hasattr(x, "__array_namespace__"):
         return result
     return x.__array_namespace__().from_dlpack(result)

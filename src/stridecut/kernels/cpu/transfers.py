@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stridecut.kernels.cpu.pattern import Pattern
 from stridecut.kernels.cpu.program import Task, encode, threads_wanted, with_guards
 from stridecut.kernels.cpu.tasks import copy_tasks, gradient_tasks
@@ -114,7 +116,7 @@ def _address(array: Any) -> int:
     return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
-def copy(dst: Any, src: Any, fresh: bool = False) -> bool:
+def _copy(dst: Any, src: Any, fresh: bool = False) -> bool:
     """Copy between NumPy arrays of one shape. A `fresh` destination was just allocated."""
     size, dtype = dst.nbytes, dst.dtype
     streaming = size >= _STREAM_BYTES and not fresh and _is_cold(dst, 2 * size)
@@ -178,3 +180,29 @@ def gradient(whole: Any, part: Any, src: Any, fresh: bool, zeroed: bool) -> bool
         return False
     plan.run(plan.program, src, whole)
     return True
+
+
+CHECKED, FRESH, SHARED_BYTES = 1, 3, 160 * 1024
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+run: Any = True
+
+
+def is_due(size: int) -> bool:
+    return True
+
+
+def copy(dst: Any, src: Any, size: int, options: int) -> bool | None:
+    if not options:
+        return bool(repeat(dst, src, size))
+    return not src.dtype.hasobject and _copy(dst, src, options == FRESH)
+
+
+def copy_all(dsts: Any, srcs: Any, size: int, conversion: Any, fresh: bool) -> bool:
+    return conversion is None and all(d.size for d in dsts) and copy_many(dsts, srcs, fresh)
+
+
+def copy_placed(*_: Any) -> bool:
+    return False
+
+
+copy_boxes = copy_placed

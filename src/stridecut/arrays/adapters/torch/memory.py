@@ -38,7 +38,7 @@ def take_on_cpu(x: Tensor, spec: Spec) -> Tensor:
     source = numpy_adapter.view(_array(x), spec)
     result = _new(x, source.shape)
     size = source.nbytes
-    if size and (size < TINY_BYTES or not transfers.copy(_array(result), source, fresh=True)):
+    if size and (size < TINY_BYTES or not transfers.copy(_array(result), source, size, transfers.FRESH)):
         _array(result)[...] = source
     return result
 

@@ -1,0 +1,154 @@
+"""The checks of `stack`, `windows` and casts that are the same for every array library."""
+
+from collections.abc import Sequence
+from operator import index
+
+import numpy as np
+
+from stridecut.arrays.adapter import Array, Cast, Windows
+from stridecut.arrays.checks import Sizes, broadcast_shape, kind_of
+from stridecut.errors import SliceError, quoted
+
+
+def check_alike(shapes: Sequence[Sizes], dtypes: Sequence[object]) -> None:
+    """Refuse slices that cannot be stacked, naming the first that differs."""
+    for item, (shape, dtype) in enumerate(zip(shapes, dtypes, strict=True)):
+        if dtype != dtypes[0]:
+            raise SliceError(
+                f"item {item} has dtype {dtype}, but item 0 has {dtypes[0]}; "
+                "the arrays must have one dtype"
+            )
+        if tuple(shape) != tuple(shapes[0]):
+            raise SliceError(
+                f"the slice of item {item} has shape {tuple(shape)}, but that of item 0 has "
+                f"{tuple(shapes[0])}; the slices must have one shape"
+            )
+
+
+def check_floating(cast: Cast, dtype: object, floating: bool) -> None:
+    if not floating and (cast.scale is not None or cast.shift is not None):
+        raise SliceError(
+            f"scale and shift need a floating dtype, but the result has {dtype}; "
+            "give one, such as dtype='float32'"
+        )
+
+
+def read_windows(starts: Array, size: Array, axes: Array, fill: Array) -> Windows:
+    sizes = _integers(size, "size")
+    if any([length < 0 for length in sizes]):
+        raise SliceError(f"size {sizes} has a negative length")
+    named = tuple(range(len(sizes))) if axes is None else _integers(axes, "axes")
+    if len(named) != len(sizes):
+        raise SliceError(f"size {sizes} needs one length for each of axes {named}")
+    return Windows(starts, sizes, named, fill)
+
+
+def _integers(value: Array, role: str) -> tuple[int, ...]:
+    listed = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) == 1
+    items = tuple(value) if listed else (value,)
+    try:
+        if not any([isinstance(item, bool) for item in items]):
+            # A size that a tracer keeps symbolic says so, and would be fixed by `index`.
+            return tuple([i if type(i) is int or hasattr(i, "node") else index(i) for i in items])
+    except TypeError:
+        pass
+    raise SliceError(f"{role} must be an integer or a tuple of integers, not {quoted(value)}")
+
+
+def window_axes(windows: Windows, shape: Sizes) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the axes counted from the front, and the shape of one window of this array."""
+    rank = len(shape)
+    for axis in windows.axes:
+        if not -rank <= axis < rank:
+            raise SliceError(
+                f"the windows need axis {axis}, but the array has shape {tuple(shape)}"
+            )
+    axes = tuple([axis % rank for axis in windows.axes])
+    if len(set(axes)) < len(axes):
+        raise SliceError(f"axes {windows.axes} names an axis twice; each may appear once")
+    lengths = dict(zip(axes, windows.size, strict=True))
+    return axes, tuple([lengths.get(axis, size) for axis, size in enumerate(shape)])
+
+
+def check_starts(windows: Windows, shape: Sizes, dtype: object, integral: bool) -> None:
+    """Refuse starts of this shape and dtype unless they reshape to `(N, len(windows.size))`."""
+    count = len(windows.size)
+    if not (len(shape) == 2 and shape[1] == count) and not (
+        len(shape) == 1 and (count == 1 or shape[0] == 0)
+    ):
+        raise SliceError(
+            f"starts has shape {tuple(shape)}, but size {windows.size} needs (N, {count}): "
+            "a row for each window, with a start for each length in size"
+        )
+    if not integral and shape[0] != 0:
+        raise SliceError(f"starts must hold integers, not {dtype}")
+
+
+def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return starts that NumPy can read as int64 `(N, k)`, and which windows leave the array.
+
+    That is `None` if none does, and refused without `fill`. A start that is far outside comes
+    back just outside, so that arithmetic on it cannot overflow.
+    """
+    try:
+        given = np.asarray(windows.starts)
+    except (TypeError, ValueError) as error:
+        raise SliceError(f"starts must be an array of integers: {error}") from None
+    check_starts(windows, given.shape, given.dtype, given.dtype.kind in "iu")
+    given = given.reshape(len(given), len(windows.size))
+    lengths = [shape[axis] for axis in windows.axes]
+    starts = (np.minimum(given, 2**62) if given.dtype == np.uint64 else given).astype(np.int64)
+    outside = np.zeros(len(starts), bool)
+    for column, length, size in zip(starts.T, lengths, windows.size, strict=True):
+        outside |= column.view(np.uint64) > length - size  # a negative start reads as a vast one
+    if not outside.any():
+        return starts, None
+    if windows.fill is None:
+        item = int(outside.argmax())
+        for start, size, axis in zip(given[item].tolist(), *windows[1:3], strict=True):
+            if not 0 <= start <= shape[axis] - size:
+                raise SliceError(
+                    f"window {item} covers {start} to {start + size} on axis {axis}, outside the "
+                    f"array's 0 to {shape[axis]}; give fill to pad it"
+                )
+    return starts.clip([-size for size in windows.size], lengths), outside
+
+
+def read_fill(fill: Array, dtype: np.dtype, shape: Sizes) -> np.ndarray:
+    """Return `fill` in the result's dtype, at a window's rank. Only floats may be rounded."""
+    try:
+        given = np.asarray(fill, dtype if dtype.kind == "O" or dtype.names else None)
+        if given.dtype.kind == "c" and dtype.kind != "c":
+            raise ValueError
+        with np.errstate(all="ignore"):
+            held = given.astype(dtype)
+            if dtype.kind in "OMm" or dtype.names:
+                fits = True
+            elif is_floating(dtype) or dtype.kind == "c":
+                finite = np.isfinite(given.astype(np.clongdouble))
+                fits = given.dtype.kind not in "SUT" and np.array_equal(np.isfinite(held), finite)
+            else:
+                fits = held.tolist() == given.tolist()
+    except TypeError, ValueError, OverflowError:
+        fits = False
+    if not fits:
+        raise SliceError(f"fill is {quoted(fill)}, which the result's dtype, {dtype}, cannot hold")
+    return held.reshape(broadcast_shape(held.shape, shape, "fill"))
+
+
+def read_term(value: Array, role: str, dtype: np.dtype, shape: Sizes) -> np.ndarray:
+    """Return `scale` or `shift` as a new array of the working dtype, at a slice's rank."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biufO" and not is_floating(given.dtype):
+            raise ValueError(f"it holds {given.dtype}")
+        with np.errstate(over="ignore"):
+            term = given.astype(dtype)
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise SliceError(f"{role}, a {kind_of(value)}, must hold real numbers: {error}") from None
+    return term.reshape(broadcast_shape(term.shape, shape, role))
+
+
+def is_floating(dtype: np.dtype) -> bool:
+    """Whether it is a real floating type, of NumPy's own or of ml_dtypes."""
+    return dtype.kind == "f" or (dtype.kind == "V" and "float" in dtype.name)
