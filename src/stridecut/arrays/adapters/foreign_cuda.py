@@ -4,7 +4,7 @@ Their own namespace allocates the results, and the kernels are queued on their o
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,8 +46,7 @@ def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> li
         for result, source in zip(results, sources, strict=True)
     ]
     cuda.check_apart([target for target, _ in pairs])
-    with on_stream(borrower.device, borrower.stream) as device:
-        cuda.copy(pairs, device)
+    borrower.run(cuda.copy, pairs)
     return results
 
 
@@ -64,8 +63,7 @@ def assign(x: Any, spec: Spec, value: Any) -> Any:
             value = namespace.asarray(value, dtype=x.dtype)
     source = borrower.read(value, "the value")
     checks.broadcast_shape(source.shape, target.shape)
-    with on_stream(borrower.device, borrower.stream) as device:
-        cuda.copy([(target, source.broadcast(target.shape))], device)
+    borrower.run(cuda.copy, [(target, source.broadcast(target.shape))])
     return x
 
 
@@ -76,9 +74,7 @@ def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
     source = borrower.read(dy)
     checks.check_gradient(source, box.shape)
     result = _new(dy, sizes) if out is None else out
-    whole = borrower.result(result, sizes)
-    with on_stream(borrower.device, borrower.stream) as device:
-        cuda.spread(whole, box.selection, source, device)
+    borrower.run(cuda.spread, borrower.result(result, sizes), box.selection, source)
     return result
 
 
@@ -105,6 +101,10 @@ class _Borrower:
         self.device = dlpack.device_of(x)
         self.stream = getattr(x, "__cuda_array_interface__", {}).get("stream") or _DEFAULT_STREAM
         self.exports: list[dlpack.Export] = []
+
+    def run(self, function: Callable[..., None], *arguments: object) -> None:
+        with on_stream(self.device, self.stream) as device:
+            function(*arguments, device)
 
     def read(self, x: Any, role: str = "the array") -> Region:
         checks.check_same_device(role, dlpack.device_of(x), self.device)

@@ -72,7 +72,7 @@ def assign(x: Tensor, spec: Spec, value: Any) -> Tensor:
     else:
         # A copy even with nothing to flip, since the value may be a view of `x`.
         value = value.reshape(box.by_input_axis(shape))
-        lowered.put(x, box, copy(value, box.flips))
+        lowered.unflipped(x, box).copy_(copy(value, box.flips))
     return x
 
 

@@ -17,19 +17,14 @@ _FLIPPABLE = {
 
 def view(x: Tensor, box: Box) -> Tensor:
     """Return the slice as a view, with its flips left out."""
-    return _forward(x, box).view(box.shape)
+    return unflipped(x, box).view(box.shape)
 
 
 def copy(x: Tensor, box: Box) -> Tensor:
-    taken = _forward(x, box)
+    taken = unflipped(x, box)
     if box.flipped:
         return _flip(taken, box).reshape(box.shape).contiguous()
     return taken.reshape(box.shape).clone(memory_format=torch.contiguous_format)
-
-
-def put(x: Tensor, box: Box, value: Tensor) -> None:
-    """Write a value that is already flipped, and broadcasts to `box.counts`."""
-    _forward(x, box).copy_(value)
 
 
 def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int]) -> Tensor:
@@ -37,13 +32,14 @@ def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int])
     result = values[0].new_zeros(shape)
     write = Tensor.copy_
     for value, box in zip(values, boxes, strict=True):
-        target = _forward(result, box)
+        target = unflipped(result, box)
         write(target, _flip(value.reshape(target.shape), box))
         write = Tensor.add_  # type: ignore[assignment]
     return result
 
 
-def _forward(x: Tensor, box: Box) -> Tensor:
+def unflipped(x: Tensor, box: Box) -> Tensor:
+    """Return the slice's elements as a view, in the input's order and at its rank."""
     if box.empty:
         return x.unsqueeze(0)[:0]
     # Indexing that takes everything is an alias, which batched gradients have no rule for.

@@ -4,8 +4,8 @@ The engine works out the slice for all sizes, and its expressions are then evalu
 tracer's integers. Each comparison on the way becomes one of the tracer's guards.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import prod
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import index
 from typing import Any
 
@@ -18,11 +18,7 @@ from stridecut.arrays.checks import known_shape
 from stridecut.core.scope import Indeterminate
 from stridecut.core.selection import Axis, Selection
 from stridecut.errors import SliceError
-from stridecut.symbolic import INT32_MAX, INT64_MAX, Int, Symbol, Undecided
-from stridecut.symbolic.conditions import NONNEGATIVE, ZERO, AllOf, AnyOf, Compare
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Product, Select, Sum
-
-_FOLDS: dict[type, Any] = {Product: prod, Min: min, Max: max, AllOf: all, AnyOf: any}
+from stridecut.symbolic import INT32_MAX, INT64_MAX, Int, Symbol, Undecided, evaluate
 
 
 class Traced:
@@ -64,27 +60,19 @@ def read_shape(shape: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def box_of(spec: Spec, shape: Sequence[Any]) -> Box:
-    if type(spec) is not Traced:
-        for size in shape:
-            if type(size) is not int:
-                break
-        else:
-            return box_for(spec, shape)
+    if type(spec) is not Traced and all([type(size) is int for size in shape]):
+        return box_for(spec, shape)
     traced = Traced()
     if type(spec) is Traced:
         spec, traced.values = spec.spec, dict(spec.values)
     else:
         spec = replace_traced(spec, traced.name)
-    selection = _select(spec, shape, traced) if _is_symbolic(shape, traced) else None
-    if selection is not None:
+    symbolic = traced.values or any(type(size) is not int for size in shape)
+    if symbolic and (selection := _select(spec, shape, traced)):
         return Box.of(selection)
     # Fixing every size always works, and gives an invalid slice its usual message.
     fixed = {name: index(value) for name, value in traced.values.items()}
     return box_for(bind(spec, **fixed), [index(size) for size in shape])
-
-
-def _is_symbolic(shape: Sequence[Any], traced: Traced) -> bool:
-    return bool(traced.values) or any(type(size) is not int for size in shape)
 
 
 def _select(spec: Spec, shape: Sequence[Any], traced: Traced) -> Selection | None:
@@ -99,33 +87,10 @@ def _select(spec: Spec, shape: Sequence[Any], traced: Traced) -> Selection | Non
         firsts, axes = select(ops, scope.shape(tuple(map(traced.name, shape))), scope)
     except Indeterminate, Undecided, SliceError:
         return None
-
-    def value(node: Any) -> Any:
-        return _evaluate(node, traced.values)
-
-    if scope.placeholders or not all(value(need.condition) for need in scope.requirements):
+    value = partial(evaluate, values=traced.values)
+    if scope.placeholders or not all(value(each.condition) for each in scope.requirements):
         return None
     return Selection(
         tuple(map(value, firsts)),
         tuple([Axis(source, value(count), value(step)) for source, count, step in axes]),
     )
-
-
-def _evaluate(node: Any, values: Mapping[str, Any]) -> Any:
-    kind = type(node)
-    if isinstance(node, int):
-        return node
-    if kind is Symbol:
-        return values[node.name]
-    if kind is Sum:
-        return sum(_evaluate(atom, values) * factor for atom, factor in node.terms) + node.constant
-    if kind is Compare:
-        value = _evaluate(node.value, values)
-        if node.relation == NONNEGATIVE:
-            return bool(value >= 0)
-        return bool(value == 0) == (node.relation == ZERO)
-    if kind is Select:
-        return _evaluate(node.args[1 if _evaluate(node.args[0], values) else 2], values)
-    if kind is FloorDiv:
-        return _evaluate(node.args[0], values) // _evaluate(node.args[1], values)
-    return _FOLDS[kind](_evaluate(part, values) for part in node.args)
