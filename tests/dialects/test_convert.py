@@ -13,7 +13,7 @@ from stridecut.core.index import from_python
 from stridecut.core.scope import Scope
 from stridecut.dialects.base import registry
 from stridecut.dialects.lowering.lower import lower
-from stridecut.dialects.lowering.plain_integers import lower_known
+from stridecut.dialects.lowering.plain_integers import lower_integers
 from stridecut.symbolic import Facts, Symbol
 from tests.dialects import generate
 from tests.dialects.support import run
@@ -65,7 +65,7 @@ def test_the_short_and_the_general_lowering_agree(target):
     for _ in range(200):
         sizes = generate.shape(rng, rng.randint(1, 4))
         index = generate.index(rng, len(sizes))
-        if (short := lower_known(from_python(index), sizes, writers)) is not None:
+        if (short := lower_integers(from_python(index), sizes, writers)) is not None:
             scope = Scope(Facts())
             general = lower(from_python(index), sizes, writers, scope, scope.facts).ops
             check(sc.chain(*general), [index], sizes)

@@ -20,7 +20,7 @@ from stridecut.dialects.base import registry
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.writing import Target
 from stridecut.dialects.lowering.lower import lower
-from stridecut.dialects.lowering.plain_integers import lower_known
+from stridecut.dialects.lowering.plain_integers import lower_integers
 from stridecut.dialects.lowering.spelling import EFFORT, holds, sized
 from stridecut.dialects.numpy import BasicIndex, Squeeze, Unsqueeze
 from stridecut.errors import NotExpressibleError, SliceError, quoted
@@ -74,7 +74,7 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
     if len(ops) > 1:
         ops = _fused(ops, sizes, scope.fork(), assume)
     if sizes is not None and len(ops) == 1:
-        quick = _convert_known(ops[0], sizes, target, scope)
+        quick = _convert_integers(ops[0], sizes, target, scope)
         if quick is not None:
             return Chain(quick)
     limit = target.writers[0].op.size_limit
@@ -126,9 +126,9 @@ def to_code(chain: Spec, to: str, shape: ShapeLike = None) -> str:
     return render(ops, source, None if shape is None else Scope(Facts()).shape(shape))
 
 
-def _convert_known(op: Op, shape: Shape, target: Target, scope: Scope) -> list[Op] | None:
+def _convert_integers(op: Op, shape: Shape, target: Target, scope: Scope) -> list[Op] | None:
     if type(op) is BasicIndex:
-        return lower_known(op.index, shape, target.writers)
+        return lower_integers(op.index, shape, target.writers)
     if not all([type(size) is int for size in shape]):
         return None
     scope = scope.fork()
@@ -136,7 +136,7 @@ def _convert_known(op: Op, shape: Shape, target: Target, scope: Scope) -> list[O
         index = read(op, shape, scope)
     except Indeterminate:
         return None
-    return lower_known(index, shape, target.writers)
+    return lower_integers(index, shape, target.writers)
 
 
 def _unnamed(sizes: Shape) -> tuple[int | Expr | None, ...]:

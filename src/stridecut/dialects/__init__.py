@@ -1,1 +1,1 @@
-"""One module per framework, holding that framework's quirks. `common` has what they share."""
+"""One module per framework. `base` says what an op is, and `lowering` writes slices as ops."""

@@ -1,7 +1,9 @@
 """Arm Compute Library's NEStridedSlice and NESlice. Their lists run innermost axis first."""
 
+import ast
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from stridecut.core.clamp import wrap
 from stridecut.core.index import MAX_RANK, Entry, Index, Range, Reach
@@ -15,6 +17,7 @@ from stridecut.errors import SliceError
 from stridecut.symbolic import (
     INT32_MAX,
     Assumptions,
+    Expr,
     Facts,
     Int,
     all_of,
@@ -93,8 +96,7 @@ class _AclSlice(Op):
 
     def _dimensions(self, shape: Shape, scope: Scope) -> list[_Dimension]:
         """Return the dimensions, innermost first, less the outer ones known to vanish."""
-        if not shape:
-            raise self.invalid("the input is a scalar; it must have at least one axis")
+        self.check_rank(len(shape), scalars=False)
         scope.require(
             all_of([eq(size, 1) for size in shape[: -MAX_DIMENSIONS]]),
             "the input has shape {}; without its outer axes of size 1 it may have rank {} at most",
@@ -289,7 +291,7 @@ def _innermost_first(plan: Plan) -> Plan:
 
 
 def _write(plan: Plan) -> list[Op]:
-    starts, ends, _ = zip(*[c.closed(INT32_MAX) for c in _innermost_first(plan).cuts], strict=True)
+    starts, ends, _ = zip(*[c.closed(INT32_MAX) for c in _innermost_first(plan).parts], strict=True)
     return [Slice.trusted(starts, ends)]
 
 
@@ -353,14 +355,56 @@ inline Shared reshape(const Shared &x, int &rank, const std::vector<int> &axes, 
     return run<NEReshapeLayer>(x, y);
 }"""
 
-_LIMITS: dict[str, Any] = {"max_rank": MAX_DIMENSIONS, "empty": False, "drops_leading_ones": True}
+_CPP_WORDS = """rank auto bool case catch char const default delete do double enum explicit export
+extern false friend goto inline long mutable namespace new operator private protected public
+register short signed sizeof static struct switch template this throw true typedef typename
+union unsigned using virtual void volatile asm compl xor bitand bitor concept constexpr
+nullptr requires"""
+_CPP_OPERATORS = {
+    ast.Add: "({} + {})", ast.Sub: "({} - {})", ast.Mult: "({} * {})",
+    ast.FloorDiv: "floor_div({}, {})", ast.Mod: "floor_mod({}, {})",
+    ast.Lt: "({} < {})", ast.LtE: "({} <= {})", ast.Gt: "({} > {})", ast.GtE: "({} >= {})",
+    ast.Eq: "({} == {})", ast.NotEq: "({} != {})",
+}  # fmt: skip
+
+
+def _cpp(value: object) -> str:
+    """Return an attribute in C++. A list gives its items, for the caller to bracket."""
+    if isinstance(value, list):
+        return ", ".join(map(_cpp, value))
+    if isinstance(value, Expr):
+        return f"static_cast<int>({_cpp_expression(ast.parse(str(value), mode='eval').body)})"
+    return "INT32_MIN" if value == -(2**31) else "" if value is None else str(value)
+
+
+def _cpp_expression(node: ast.expr) -> str:
+    if isinstance(node, ast.BinOp):
+        return _CPP_OPERATORS[type(node.op)].format(*map(_cpp_expression, (node.left, node.right)))
+    if isinstance(node, ast.Compare):
+        sides = map(_cpp_expression, (node.left, *node.comparators))
+        return _CPP_OPERATORS[type(node.ops[0])].format(*sides)
+    if isinstance(node, ast.UnaryOp):
+        return f"(-{_cpp_expression(node.operand)})"
+    if isinstance(node, ast.IfExp):
+        return "({} ? {} : {})".format(*map(_cpp_expression, (node.test, node.body, node.orelse)))
+    if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in ("min", "max"):
+        return f"std::{name}<int64_t>({{{', '.join(map(_cpp_expression, node.args))}}})"
+    return ast.unparse(node)
+
+
+def _cpp_function(names: list[str], sizes: list[str], lines: list[str], rank: int | None) -> str:
+    count = "x->info()->num_dimensions()" if rank is None else rank
+    declared = [f"[[maybe_unused]] int rank = {count};", *[f"const int64_t {s};" for s in sizes]]
+    body = "\n".join([*declared, *lines, "return x;"]).replace("\n", "\n    ")
+    signature = ", ".join(["Shared x", *[f"int64_t {name}" for name in names]])
+    return f"Shared apply({signature}) {{\n    {body}\n}}"
+
+
+_writer = partial(Writer, max_rank=MAX_DIMENSIONS, empty=False, drops_leading_ones=True)
 
 # Picks are left to `squeeze`: a shrink would size the axes outside it with the wrong strides.
 TARGET = Target(
-    (
-        Writer(Slice, _write, steps="unit", clamps=False, **_LIMITS),
-        Writer(StridedSlice, _write_strided, **_LIMITS),
-    ),
+    (_writer(Slice, _write, steps="unit", clamps=False), _writer(StridedSlice, _write_strided)),
     Source(
         _HEADER,
         {
@@ -372,6 +416,8 @@ x = slice<NEStridedSlice>(x, rank, Coordinates({starts}), Coordinates({ends}),
             "unsqueeze": "x = reshape(x, rank, {{{axes}}}, true);",
         },
         size="size_of(x, rank, {})",
-        language="c++",
+        show=_cpp,
+        function=_cpp_function,
+        reserved=_CPP_WORDS.split(),
     ),
 )

@@ -12,23 +12,9 @@ from stridecut.core.selection import output_shape
 from stridecut.dialects.base.attributes import Axis, Reader, list_of, read_flag, reader_for
 from stridecut.dialects.base.op import Op, axes_reach, is_opaque
 from stridecut.dialects.base.rules import Bounded, length_excess, ranges_differ
-from stridecut.dialects.base.writing import (
-    Plan,
-    Source,
-    Target,
-    Writer,
-    one_axis_at_a_time,
-)
+from stridecut.dialects.base.writing import Plan, Source, Target, Writer, one_axis_at_a_time
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
-from stridecut.symbolic import (
-    INT32_MAX,
-    INT32_MIN,
-    Bool,
-    Int,
-    any_of,
-    eq,
-    negate,
-)
+from stridecut.symbolic import INT32_MAX, INT32_MIN, Bool, Int, any_of, eq, negate
 
 MAX_RANK = 7
 _ABSENT = (INT32_MIN, INT32_MAX, INT32_MAX, INT32_MAX)  # begin, end, step, index
@@ -38,7 +24,7 @@ def _rows(**kinds: Reader) -> Reader:
     """Return the reader for a list of rows with these columns."""
     read_cells = list_of(lambda value, role: value)
 
-    def read_row(value: object, role: str) -> tuple[Any, ...]:
+    def read_row(value: object, role: str) -> tuple[object, ...]:
         cells = read_cells(value, role)
         if len(cells) != len(kinds):
             raise InvalidSliceError(
@@ -109,9 +95,7 @@ class Subtensor(Op, name="megengine.Subtensor"):
         return Reach(max(axes_reach(self.entry_axes()).front, 1))
 
     def _check_axes(self, rank: int, scope: Scope) -> None:
-        if not rank:
-            raise self.invalid("the input is a scalar; it must have at least one axis")
-        self.check_rank(rank, MAX_RANK)
+        self.check_rank(rank, MAX_RANK, scalars=False)
         axes = self.entry_axes()
         if is_opaque(axes):
             kept = max(rank - sum(item[4] for item in self.items), 0)
@@ -239,10 +223,12 @@ class Subtensor(Op, name="megengine.Subtensor"):
 
 def _write(plan: Plan) -> list[Op]:
     items, slice_items = [], []
-    for cut in plan.changed:
-        step = None if cut.step == 1 else cut.step
-        values = (None, None, None, cut.start) if cut.pick else (cut.start, cut.stop, step, None)
-        items.append((cut.axis, *[value is not None for value in values]))
+    for part in plan.changed:
+        step = None if part.step == 1 else part.step
+        values = (
+            (None, None, None, part.start) if part.pick else (part.start, part.stop, step, None)
+        )
+        items.append((part.axis, *[value is not None for value in values]))
         slice_items.append(
             tuple([a if v is None else v for v, a in zip(values, _ABSENT, strict=True)])
         )

@@ -1,7 +1,7 @@
 """NumPy: the Python index itself, and the helper ops that have NumPy's meaning."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from stridecut.core import index as indices
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
@@ -37,7 +37,7 @@ class BasicIndex(Op, name="numpy"):
         return op
 
     @property
-    def attrs(self) -> dict[str, Any]:
+    def attrs(self) -> dict[str, str]:
         return {"index": indices.format_index(self.index)}
 
     def map_bounds(self, change: Callable[[Expr], Bound]) -> Self:

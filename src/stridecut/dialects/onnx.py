@@ -10,11 +10,7 @@ from stridecut.dialects.base.op import Hazard, Op
 from stridecut.dialects.base.rules import start_inside, starts_before_axis
 from stridecut.dialects.base.writing import Plan, Source, Target, Writer
 from stridecut.errors import SliceError, quoted
-from stridecut.symbolic import (
-    INT32_MAX,
-    INT64_MAX,
-    INT64_MIN,
-)
+from stridecut.symbolic import INT32_MAX, INT64_MAX, INT64_MIN
 
 _MAXIMAL = (INT32_MAX, INT64_MAX)
 

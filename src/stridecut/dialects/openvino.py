@@ -12,13 +12,7 @@ from stridecut.dialects.base.listed import RankedSlice
 from stridecut.dialects.base.op import Hazard, Op
 from stridecut.dialects.base.rules import start_inside, starts_before_axis
 from stridecut.dialects.base.sparse import Masks, SparseSlice, axes_met
-from stridecut.dialects.base.writing import (
-    Plan,
-    Source,
-    Target,
-    Writer,
-    checked_squeeze,
-)
+from stridecut.dialects.base.writing import Plan, Source, Target, Writer, checked_squeeze
 from stridecut.symbolic import INT32_MIN, INT64_MAX, Int, all_of, any_of, eq
 
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any
 
 from stridecut.core.clamp import range_count, range_first
-from stridecut.core.index import WHOLE, Index, Range, Reach
+from stridecut.core.index import Entry, Index, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.base.attributes import Axes, Bounds, Ints
 from stridecut.dialects.base.listed import ListedSlice
 from stridecut.dialects.base.op import Hazard, Op, axes_reach, is_opaque
-from stridecut.dialects.base.rules import length_excess
+from stridecut.dialects.base.rules import Bounded, as_range, length_excess
 from stridecut.dialects.base.writing import (
     Plan,
     Source,
@@ -19,12 +18,7 @@ from stridecut.dialects.base.writing import (
     checked_squeeze,
     one_axis_at_a_time,
 )
-from stridecut.symbolic import (
-    INT64_MAX,
-    INT64_MIN,
-    Int,
-    eq,
-)
+from stridecut.symbolic import INT64_MAX, INT64_MIN, Int, eq
 
 MAX_RANK = 6
 
@@ -48,10 +42,10 @@ class _PaddleSlice(ListedSlice):
     def _output_rank(self, rank: int) -> int:
         return rank
 
-    def _ranges(self, shape: Shape, scope: Scope) -> list[Any]:
-        ranges = [WHOLE] * len(shape)
+    def _ranges(self, shape: Shape, scope: Scope) -> list[Bounded]:
+        ranges: list[Bounded] = [(None, None, 1)] * len(shape)
         for axis, start, end, step in self.entries(shape, scope):
-            ranges[axis] = Range(start, end, step)
+            ranges[axis] = start, end, step
         return ranges
 
     def _check_kernels_agree(self, rank: int, scope: Scope) -> None:
@@ -85,7 +79,7 @@ class Slice(_PaddleSlice, name="paddle.slice"):
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         ranges = self._ranges(shape, scope)
-        index = ranges.copy()
+        index: list[Entry] = [*map(as_range, ranges)]
         for axis in self.decrease_axis:
             reason = "decrease_axis has {}{}; it must be in [0, {})"
             scope.require(axis < len(shape), reason, axis, "", len(shape))
@@ -110,9 +104,9 @@ class Slice(_PaddleSlice, name="paddle.slice"):
             )
 
 
-def _only_element(size: Int, bounds: Any, scope: Scope) -> Int:
+def _only_element(size: Int, bounds: Bounded, scope: Scope) -> Int:
     """Return the index of a range's one element, as written wherever that is in range."""
-    start = bounds.start or 0
+    start = bounds[0] or 0
     return start if scope.facts.proves(start >= -size) else range_first(scope.facts, size, start, 1)
 
 
@@ -137,22 +131,22 @@ class StridedSlice(_PaddleSlice, name="paddle.strided_slice"):
                     lengths = [
                         _wrapped_length(*pair, scope) for pair in zip(shape, ranges, strict=True)
                     ]
-                    scope.require((prod(lengths) < 0) is not True, reason, bounds.step, axis, "")
-                scope.require_defined(fits, reason, bounds.step, axis, ", to 0 or less")
+                    scope.require((prod(lengths) < 0) is not True, reason, bounds[2], axis, "")
+                scope.require_defined(fits, reason, bounds[2], axis, ", to 0 or less")
         self._check_kernels_agree(len(shape), scope)
-        return tuple(ranges)
+        return tuple(map(as_range, ranges))
 
 
-def _wrapped_length(size: Int, bounds: Any, scope: Scope) -> Int:
+def _wrapped_length(size: Int, bounds: Bounded, scope: Scope) -> Int:
     excess = length_excess(scope.facts, size, bounds)
-    if isinstance(excess, int) and excess > 0:
-        return -(-(INT64_MIN + excess - 1) // int(abs(bounds.step)))
+    if isinstance(excess, int) and isinstance(step := bounds[2], int) and excess > 0:
+        return -(-(INT64_MIN + excess - 1) // abs(step))
     return range_count(scope.facts, size, *bounds)
 
 
 def _write(plan: Plan) -> list[Op]:
     axes, starts, ends, _ = plan.columns(INT64_MAX)
-    return [Slice.trusted(axes, starts, ends, [cut.axis for cut in plan.cuts if cut.pick])]
+    return [Slice.trusted(axes, starts, ends, [part.axis for part in plan.parts if part.pick])]
 
 
 TARGET = Target(

@@ -6,31 +6,16 @@ from math import prod
 from typing import Self
 
 from stridecut.core.clamp import range_count, range_is_empty
-from stridecut.core.index import WHOLE, Entry, Index, Range, Reach
+from stridecut.core.index import WHOLE, Entry, Index, Range
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.base.attributes import Axes, Bounds
-from stridecut.dialects.base.listed import ListedSlice
-from stridecut.dialects.base.op import Hazard, Op, items
+from stridecut.dialects.base.listed import ListedSlice, PerAxisSlice
+from stridecut.dialects.base.op import Hazard, items
 from stridecut.dialects.base.rules import length_excess, python_clamp
-from stridecut.dialects.base.writing import (
-    Source,
-    Target,
-    Writer,
-    checked_squeeze,
-)
+from stridecut.dialects.base.writing import Source, Target, Writer, checked_squeeze
 from stridecut.errors import UndefinedSliceError
-from stridecut.symbolic import (
-    INT32_MAX,
-    INT64_MAX,
-    INT64_MIN,
-    Bool,
-    Facts,
-    Int,
-    choose,
-    ne,
-)
+from stridecut.symbolic import INT32_MAX, INT64_MAX, INT64_MIN, Bool, Facts, Int, choose, ne
 
-_KEYS = ("begin", "end", "strides")
 _ZERO_STRIDE = "strides[{}] is {}, and 0 kills the process with SIGFPE; use any other stride"
 
 
@@ -53,7 +38,7 @@ class StridedSlice(ListedSlice, name="relax.strided_slice"):
     strides: Bounds | None = None
     assume_inbound: bool = False
 
-    keys = _KEYS
+    keys = ("begin", "end", "strides")
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         index: list[Entry] = [WHOLE] * len(shape)
@@ -127,28 +112,23 @@ def _assume_inbound(axis: int, size: Int, begin: Int, end: Int, stride: Int, sco
         )  # fmt: skip
 
 
-class DynamicStridedSlice(Op, name="relax.dynamic_strided_slice"):
+class DynamicStridedSlice(PerAxisSlice, name="relax.dynamic_strided_slice"):
     """NumPy's rule on every axis, except that crossed bounds give a negative length."""
 
     begin: Bounds
     end: Bounds
     strides: Bounds
 
+    keys = ("begin", "end", "strides")
+
     def validate(self) -> None:
-        self.common_length(*_KEYS)
-        self.check_width(*_KEYS)
+        super().validate()
         if 0 in (strides := items(self.strides, 0)):
             raise UndefinedSliceError(f"{self.name}: {_ZERO_STRIDE.format(strides.index(0), 0)}")
 
-    def reach(self) -> Reach:
-        return self.exact_reach(*_KEYS)
-
     def read(self, shape: Shape, scope: Scope) -> Index:
-        self.check_one_per_axis(len(shape), *_KEYS)
         index, spans = [], []
-        lists = [items(getattr(self, key), len(shape)) for key in _KEYS]
-        for axis, (size, *row) in enumerate(zip(shape, *lists, strict=True)):
-            begin, end, stride = [scope.bound(value, size) for value in row]
+        for axis, size, (begin, end, stride) in self.rows(shape, scope):
             scope.require_defined(ne(stride, 0), _ZERO_STRIDE, axis, stride)
             pace = choose(scope.facts, stride > 0, stride, -stride)
             spans.append((_progress(scope.facts, size, begin, end, stride), pace))

@@ -1,38 +1,32 @@
 """StableHLO's slice, as JAX and XLA run it."""
 
-from stridecut.core.index import Index, Range, Reach
+from stridecut.core.index import Index, Range
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.base.attributes import Bounds
-from stridecut.dialects.base.op import Op, items
+from stridecut.dialects.base.listed import PerAxisSlice
+from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.rules import length_excess
 from stridecut.dialects.base.writing import Plan, Source, Target, Writer
 from stridecut.symbolic import Int, any_of, eq
 
-_KEYS = ("start_indices", "limit_indices", "strides")
 
-
-class Slice(Op, name="stablehlo.slice"):
+class Slice(PerAxisSlice, name="stablehlo.slice"):
     """A forward range inside every axis. Nothing wraps or clamps."""
 
     start_indices: Bounds
     limit_indices: Bounds
     strides: Bounds | None = None
 
+    keys = ("start_indices", "limit_indices", "strides")
+
     def validate(self) -> None:
-        self.common_length(*_KEYS)
-        self.check_width(*_KEYS)
-        for key, low in zip(_KEYS, (0, 0, 1), strict=True):
+        super().validate()
+        for key, low in zip(self.keys, (0, 0, 1), strict=True):
             self.check_at_least(key, low)
 
-    def reach(self) -> Reach:
-        return self.exact_reach(*_KEYS)
-
     def read(self, shape: Shape, scope: Scope) -> Index:
-        self.check_one_per_axis(len(shape), *_KEYS)
         ranges: list[tuple[Int, Int, Int]] = []
-        lists = [items(getattr(self, key), len(shape)) for key in _KEYS]
-        for axis, (size, *row) in enumerate(zip(shape, *lists, strict=True)):
-            start, limit, stride = [scope.bound(value, size) for value in row]
+        for axis, size, (start, limit, stride) in self.rows(shape, scope):
             scope.require(
                 (start >= 0) & (start <= limit) & (limit <= size) & (stride > 0),
                 "axis {0} has start {1}, limit {2} and stride {3}; it takes "
@@ -52,9 +46,11 @@ class Slice(Op, name="stablehlo.slice"):
 
 
 def _write(plan: Plan) -> list[Op]:
-    cuts = plan.cuts
-    limits = [cut.size if cut.stop is None else cut.stop for cut in cuts]
-    return [Slice.trusted([cut.start or 0 for cut in cuts], limits, [cut.step for cut in cuts])]
+    parts = plan.parts
+    limits = [part.size if part.stop is None else part.stop for part in parts]
+    return [
+        Slice.trusted([part.start or 0 for part in parts], limits, [part.step for part in parts])
+    ]
 
 
 TARGET = Target(

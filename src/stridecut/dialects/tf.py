@@ -6,15 +6,9 @@ from stridecut.core.index import MAX_RANK, Bound, Index
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.selection import resolve
 from stridecut.dialects.base.attributes import read_int
-from stridecut.dialects.base.op import Op
-from stridecut.dialects.base.sparse import BoxSlice, SparseSlice, axes_met
-from stridecut.dialects.base.writing import (
-    Plan,
-    Source,
-    Target,
-    Writer,
-    one_axis_at_a_time,
-)
+from stridecut.dialects.base.listed import BoxSlice
+from stridecut.dialects.base.sparse import MaskedSlice, axes_met
+from stridecut.dialects.base.writing import Source, Target, Writer, one_axis_at_a_time
 from stridecut.errors import SliceError
 from stridecut.symbolic import Bool, all_of, any_of, eq
 
@@ -48,14 +42,8 @@ def _check_copy_rank(index: Index, shape: Shape, scope: Scope) -> Index:
     return index
 
 
-class StridedSlice(SparseSlice, name="tf.StridedSlice"):
+class StridedSlice(MaskedSlice, name="tf.StridedSlice"):
     """A NumPy index, with one entry per index expression and five bit masks."""
-
-    begin_mask: int = 0
-    end_mask: int = 0
-    ellipsis_mask: int = 0
-    new_axis_mask: int = 0
-    shrink_axis_mask: int = 0
 
     def validate(self) -> None:
         length = self.length()
@@ -124,17 +112,12 @@ class Slice(BoxSlice, name="tf.Slice"):
         return _check_copy_rank(super().read(shape, scope), shape, scope)
 
 
-def _write_strided(plan: Plan) -> list[Op]:
-    begin, end, strides, masks = StridedSlice.spell(plan.trimmed() if ... in plan.entries else plan)
-    return [StridedSlice.trusted(begin, end, strides, *masks)]
-
-
 TARGET = Target(
     (
         Writer(Slice, Slice.write, steps="unit", clamps=False, max_rank=MAX_COPY_RANK),
         Writer(
             StridedSlice,
-            _write_strided,
+            StridedSlice.write,
             picks="checked",
             new_axes="beside a cut",
             open_rank="both ends",

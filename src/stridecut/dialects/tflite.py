@@ -6,9 +6,10 @@ from typing import Any
 from stridecut.core.clamp import range_count, wrap
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
+from stridecut.dialects.base.listed import BoxSlice
 from stridecut.dialects.base.op import Hazard, Op, items
 from stridecut.dialects.base.rules import python_clamp, ranges_differ
-from stridecut.dialects.base.sparse import BoxSlice, SparseSlice
+from stridecut.dialects.base.sparse import MaskedSlice
 from stridecut.dialects.base.writing import (
     AxisRange,
     Plan,
@@ -38,14 +39,9 @@ _Slot = tuple[int | None, int | None]
 """An input axis, or `None` for a new one, and the entry that slices it, if one does."""
 
 
-class StridedSlice(SparseSlice, name="tflite.StridedSlice"):
+class StridedSlice(MaskedSlice, name="tflite.StridedSlice"):
     """TensorFlow's parameters under other rules. With `offset`, each end is a distance."""
 
-    begin_mask: int = 0
-    end_mask: int = 0
-    ellipsis_mask: int = 0
-    new_axis_mask: int = 0
-    shrink_axis_mask: int = 0
     offset: bool = False
 
     size_limit = INT32_MAX
@@ -241,20 +237,18 @@ class Slice(BoxSlice, name="tflite.Slice"):
     size_limit = INT32_MAX
 
 
-def _avoid_stop_zero(cut: AxisRange) -> AxisRange:
+def _avoid_stop_zero(part: AxisRange) -> AxisRange:
     """XNNPACK reads a forward stop of 0 as the end of the axis."""
-    if cut.pick or cut.stop is None or cut.forward is False:
-        return cut
-    if cut.stop == 0 and cut.forward is True:
-        return cut._replace(start=1, stop=1)
-    return cut._replace(stop=where(cut.forward & eq(cut.stop, 0), -INT32_MAX, cut.stop))
+    if part.pick or part.stop is None or part.forward is False:
+        return part
+    if part.stop == 0 and part.forward is True:
+        return part._replace(start=1, stop=1)
+    return part._replace(stop=where(part.forward & eq(part.stop, 0), -INT32_MAX, part.stop))
 
 
 def _write_strided(plan: Plan) -> list[Op]:
-    entries = (plan.trimmed() if ... in plan.entries else plan).entries
-    safe = [_avoid_stop_zero(entry) if isinstance(entry, AxisRange) else entry for entry in entries]
-    begin, end, strides, masks = StridedSlice.spell(Plan(safe))
-    return [StridedSlice.trusted(begin, end, strides, *masks)]
+    safe = [_avoid_stop_zero(e) if type(e) is AxisRange else e for e in plan.entries]
+    return StridedSlice.write(Plan(safe))
 
 
 _HEADER = '''\

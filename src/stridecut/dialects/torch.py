@@ -16,11 +16,7 @@ from stridecut.dialects.base.writing import (
     checked_squeeze,
     one_axis_at_a_time,
 )
-from stridecut.symbolic import (
-    INT64_MAX,
-    Int,
-    greatest,
-)
+from stridecut.symbolic import INT64_MAX, Int, greatest
 
 _VAST_STEP = 2**48  # times a symbolic stride, a smaller step is taken not to overflow
 
@@ -37,8 +33,7 @@ class _OneAxis(Op):
         return axes_reach((self.dim,))
 
     def _axis(self, shape: Shape, dropped: int = 0) -> int:
-        if not shape:
-            raise self.invalid("the input is a scalar; it must have at least one axis")
+        self.check_rank(len(shape), scalars=False)
         if is_opaque((self.dim,)):
             raise Indeterminate(len(shape) - dropped, f"{self.name}: dim is known only at run time")
         return self.distinct_axes((self.dim,), len(shape), "dim")[0]
@@ -100,11 +95,11 @@ class Select(_OneAxis, name="torch.select"):
 
 
 def _write(plan: Plan) -> list[Op]:
-    cuts = plan.changed
-    ops: list[Op] = [Slice.trusted(cut.axis, *cut[2:5]) for cut in cuts if not cut.pick]
+    parts = plan.changed
+    ops: list[Op] = [Slice.trusted(part.axis, *part[2:5]) for part in parts if not part.pick]
     # The picks furthest from their own end go first, so that no removal renumbers another.
-    picks = sorted([cut for cut in cuts if cut.pick], key=lambda cut: -abs(cut.axis))
-    return ops + [Select.trusted(cut.axis, cut.start or 0) for cut in picks]
+    picks = sorted([part for part in parts if part.pick], key=lambda part: -abs(part.axis))
+    return ops + [Select.trusted(part.axis, part.start or 0) for part in picks]
 
 
 TARGET = Target(

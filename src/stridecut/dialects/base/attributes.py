@@ -1,8 +1,8 @@
 """The kinds of attribute that ops have. An op's field annotations name these kinds."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import UnionType
-from typing import Annotated, Any, get_args
+from types import NoneType, UnionType
+from typing import Annotated, Any, get_args, get_origin
 
 from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Unknown, as_bound
 from stridecut.errors import InvalidSliceError, LimitError, quoted
@@ -20,7 +20,7 @@ def read_int(value: object, role: str) -> int:
     return number
 
 
-def read_flag(value: Any, role: str) -> bool:
+def read_flag(value: object, role: str) -> bool:
     if getattr(value, "ndim", 0) or isinstance(value, str | float) or value not in (0, 1):
         raise InvalidSliceError(f"{role} must be true or false, not {quoted(value)}")
     return bool(value)
@@ -33,7 +33,7 @@ def _is_unknown(value: object) -> bool:
 def list_of(read: Reader) -> Reader:
     """Return the reader for a list whose items `read` takes."""
 
-    def read_list(value: Any, role: str) -> tuple[Any, ...]:
+    def read_list(value: Any, role: str) -> tuple[object, ...]:
         if type(value) not in (list, tuple) and (
             isinstance(value, str | bytes | Mapping | set)
             or not isinstance(value, Iterable)
@@ -68,20 +68,26 @@ type Bits = Annotated[Sequence[int], list_of(lambda value, role: int(read_flag(v
 _PLAIN_READERS: dict[object, Reader] = {int: read_int, bool: read_flag, Bound: as_bound}
 
 
-def reader_for(kind: object) -> tuple[Reader, bool]:
+def reader_for(kind: object, role: str = "an attribute") -> tuple[Reader, bool]:
     """Return the reader for a field's annotation, and whether the field may be `None`.
 
     A kind of a framework's own is written `Annotated[its type, its reader]`.
     """
-    optional = isinstance(kind, UnionType)
-    if optional:
-        kind = get_args(kind)[0]
-    if kind in _PLAIN_READERS:
-        return _PLAIN_READERS[kind], optional
-    return get_args(getattr(kind, "__value__", kind))[1], optional
+    optional = isinstance(kind, UnionType) and NoneType in get_args(kind)
+    if optional and len(kinds := set(get_args(kind)) - {NoneType}) == 1:
+        (kind,) = kinds
+    read = _PLAIN_READERS.get(kind)
+    if get_origin(annotated := getattr(kind, "__value__", kind)) is Annotated:
+        read = get_args(annotated)[1]
+    if not callable(read):
+        raise TypeError(
+            f"{role} has the unknown kind {kind!r}; annotate it, without quotes, as int, bool, or "
+            f"one of Axis, Axes, Bound, Bounds, Ints and Bits from {__name__}"
+        )
+    return read, optional
 
 
-def map_leaves(value: Any, change: Callable[[Any], Any], container: type = tuple) -> Any:
+def map_leaves(value: object, change: Callable[[object], object], container: type = tuple) -> Any:
     """Apply `change` to everything in an attribute that is not a list."""
     if isinstance(value, tuple):
         return container([map_leaves(item, change, container) for item in value])

@@ -1,11 +1,11 @@
 """The base of every op: an immutable value that can say which elements it takes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
+from dataclasses import Field, dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
-from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Index, Reach
+from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Index, Reach, Unknown
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.base.attributes import Reader, map_leaves, reader_for, to_json
 from stridecut.errors import InvalidSliceError, LimitError, quoted
@@ -17,6 +17,14 @@ class Hazard(NamedTuple):
 
     when: Bool
     message: str
+
+
+class Attribute(NamedTuple):
+    key: str
+    role: str  # its name in messages
+    read: Reader
+    may_be_none: bool
+    field: Field[object]
 
 
 OP_CLASSES: dict[str, type[Op]] = {}
@@ -31,20 +39,26 @@ class Op:
     """
 
     name: ClassVar[str]
+    attributes: ClassVar[tuple[Attribute, ...]]
     size_limit: ClassVar[int] = INT64_MAX
     lists_axes: ClassVar[bool] = False
     """Whether it names axes by number, so that at a small rank the back ones precede the front."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        dataclass(frozen=True, repr=False, eq=False)(cls)
+        made: Any = dataclass(init=name is not None, frozen=True, repr=False, eq=False)(cls)
         if name is not None:
-            cls.name = name
+            cls.name, cls.attributes = name, ()
+            for field in fields(made):
+                role = f"{name}: {field.name}"
+                cls.attributes += (
+                    Attribute(field.name, role, *reader_for(field.type, role), field),
+                )
             OP_CLASSES[name] = cls
 
     def __post_init__(self) -> None:
         values = self.__dict__
-        for key, role, read, optional in _schema(self.name):
-            if not (optional and values[key] is None):
+        for key, role, read, may_be_none, _ in self.attributes:
+            if not (may_be_none and values[key] is None):
                 values[key] = read(values[key], role)
 
     @classmethod
@@ -52,26 +66,26 @@ class Op:
         """Build an op from values that a writer worked out, without checking their types."""
         op = object.__new__(cls)
         attributes = op.__dict__
-        for entry, value in zip(_schema(cls.name), values, strict=False):
+        for entry, value in zip(cls.attributes, values, strict=False):
             attributes[entry[0]] = tuple(value) if type(value) is list else value
         return op
 
     @property
-    def _values(self) -> dict[str, Any]:
-        return {entry[0]: getattr(self, entry[0]) for entry in _schema(self.name)}
+    def as_dict(self) -> dict[str, object]:
+        return {entry[0]: getattr(self, entry[0]) for entry in self.attributes}
 
     @property
     def attrs(self) -> dict[str, Any]:
         """The attributes, ready for JSON. An absent optional list is left out."""
         return {
             key: to_json(value)
-            for key, value in self._values.items()
-            if value is not None or key in _optional_scalars(self.name)
+            for key, *_, field in self.attributes
+            if (value := getattr(self, key)) is not None or field.type == Bound | None
         }
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
-        return (self.name, *self._values.values())
+        return (self.name, *self.as_dict.values())
 
     @cached_property
     def _hash(self) -> int:
@@ -83,8 +97,8 @@ class Op:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Op) and self._key == other._key
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(self._values.values())
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), tuple(self.as_dict.values())
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.attrs.items())})"
@@ -93,14 +107,14 @@ class Op:
         """Return the op with `change` applied to each expression in it."""
         mapped = {
             key: map_leaves(value, lambda v: change(v) if isinstance(v, Expr) else v)
-            for key, value in self._values.items()
+            for key, value in self.as_dict.items()
         }
-        return replace(self, **mapped)  # type: ignore[type-var]
+        return type(self)(**mapped)
 
     @cached_property
     def _leaves(self) -> list[object]:
         found: list[object] = []
-        map_leaves(tuple(self._values.values()), found.append)
+        map_leaves(tuple(self.as_dict.values()), found.append)
         return found
 
     @property
@@ -162,22 +176,9 @@ class Op:
             raise self.invalid(f"the lists must have the same length, but {found}")
         return next(iter(lengths.values()), None)
 
-    def exact_reach(self, *keys: str) -> Reach:
-        """The reach of an op whose lists have one entry per axis."""
-        length = self.common_length(*keys)
-        if length is None:
-            raise Indeterminate(None, f"{self.name}: its lists are known only at run time")
-        return Reach(length, exact=True)
-
-    def check_one_per_axis(self, rank: int, *keys: str) -> None:
-        length = self.common_length(*keys)
-        if length not in (None, rank):
-            raise self.invalid(
-                f"{' and '.join(keys)} have {length} entries, but the input has {rank} axes; "
-                "there must be one for each"
-            )
-
-    def check_rank(self, rank: int, most: int) -> None:
+    def check_rank(self, rank: int, most: int = MAX_RANK, scalars: bool = True) -> None:
+        if not rank and not scalars:
+            raise self.invalid("the input is a scalar; it must have at least one axis")
         if rank > most:
             raise self.invalid(f"the input has rank {rank}; it may be {most} at most")
 
@@ -216,38 +217,24 @@ class Op:
         return wrapped
 
 
-def is_opaque(values: Any) -> bool:
+def is_opaque(values: Sequence[object] | Unknown) -> bool:
     """Whether a list, or any item of it, is known only at run time."""
     return values is UNKNOWN or UNKNOWN in values
 
 
-def items(values: Any, length: int, default: Bound = 1) -> Sequence[Bound]:
+def items(
+    values: Sequence[Bound] | Unknown | None, length: int, default: Bound = 1
+) -> Sequence[Bound]:
     """Return a list attribute's items, where it may be absent or `UNKNOWN` as a whole."""
     if values is None or values is UNKNOWN:
         return (default if values is None else UNKNOWN,) * length
-    return values  # type: ignore[no-any-return]
+    return values
 
 
-def axes_reach(axes: Any) -> Reach:
+def axes_reach(axes: Sequence[int | Unknown] | Unknown) -> Reach:
     """The reach of an op that lists its axes."""
     known = [] if axes is UNKNOWN else [axis for axis in axes if axis is not UNKNOWN]
     for axis in known:
         if not -MAX_RANK <= axis < MAX_RANK:
             raise LimitError(f"axis {quoted(axis)} needs a rank past the limit of {MAX_RANK:,}")
     return Reach(max([-1, *known]) + 1, -min([0, *known]))
-
-
-@cache
-def _schema(name: str) -> tuple[tuple[str, str, Reader, bool], ...]:
-    """Return each attribute's key, name in messages, reader, and whether it may be absent."""
-    schema = []
-    cls: Any = OP_CLASSES[name]
-    for field in fields(cls):
-        schema.append((field.name, f"{cls.name}: {field.name}", *reader_for(field.type)))
-    return tuple(schema)
-
-
-@cache
-def _optional_scalars(name: str) -> frozenset[str]:
-    cls: Any = OP_CLASSES[name]
-    return frozenset(field.name for field in fields(cls) if field.type == Bound | None)

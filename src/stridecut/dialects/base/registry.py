@@ -1,11 +1,10 @@
 """Finding ops by name. A framework's module is imported when one of its ops is first used."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, fields
+from dataclasses import MISSING
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 import stridecut.dialects
 from stridecut.dialects.base.op import OP_CLASSES, Op
@@ -41,21 +40,15 @@ def op_class(name: object) -> type[Op]:
     return OP_CLASSES[key]
 
 
-@cache
-def _keys(name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return all attribute keys, and the required ones."""
-    cls: Any = OP_CLASSES[name]
-    listed = fields(cls)
-    return tuple(f.name for f in listed), tuple(f.name for f in listed if f.default is MISSING)
-
-
-def build_op(name: object, attrs: Mapping[str, Any]) -> Op:
+def build_op(name: object, attrs: Mapping[str, object]) -> Op:
     cls = op_class(name)
-    keys, required = _keys(cls.name)
+    keys = [attribute.key for attribute in cls.attributes]
     for key in attrs:
         if key not in keys:
             raise InvalidSliceError(f"{cls.name}: {unknown_name('attribute', key, keys)}")
-    if missing := [key for key in required if key not in attrs]:
+    if missing := [
+        a.key for a in cls.attributes if a.field.default is MISSING and a.key not in attrs
+    ]:
         raise InvalidSliceError(f"{cls.name} needs {', '.join(missing)}")
     return cls(**attrs)
 

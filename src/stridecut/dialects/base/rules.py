@@ -1,10 +1,15 @@
 """Rules that several frameworks share, for integer and symbolic sizes alike."""
 
 from stridecut.core.clamp import range_count, range_first, wrap
+from stridecut.core.index import WHOLE, Range
 from stridecut.symbolic import INT64_MAX, Bool, Facts, Int, choose, greatest, least, ne
 
-Bounded = tuple["Int | None", "Int | None", Int]
+type Bounded = tuple[Int | None, Int | None, Int]
 """`start, stop, step` with no unknowns."""
+
+
+def as_range(bounds: Bounded) -> Range:
+    return WHOLE if bounds == (None, None, 1) else Range(*bounds)
 
 
 def clamp(facts: Facts, size: Int, bound: Int, low: Int, high: Int) -> Int:

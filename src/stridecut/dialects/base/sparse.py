@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from stridecut.core import index as indices
-from stridecut.core.index import UNKNOWN, Bound, Entry, Index, Range, Reach
-from stridecut.core.scope import Indeterminate, Scope, Shape
+from stridecut.core.index import Bound, Entry, Index, Range, Reach
+from stridecut.core.scope import Indeterminate
 from stridecut.dialects.base.attributes import Bounds
 from stridecut.dialects.base.op import Op, items
 from stridecut.dialects.base.writing import Plan
-from stridecut.symbolic import Int, eq, where
+from stridecut.symbolic import Int
 
 
 class Masks(NamedTuple):
@@ -107,6 +107,21 @@ class SparseSlice(Op):
             )
 
 
+class MaskedSlice(SparseSlice):
+    """The masks are integers, with a bit for each entry."""
+
+    begin_mask: int = 0
+    end_mask: int = 0
+    ellipsis_mask: int = 0
+    new_axis_mask: int = 0
+    shrink_axis_mask: int = 0
+
+    @classmethod
+    def write(cls, plan: Plan) -> list[Op]:
+        begin, end, strides, masks = cls.spell(plan.trimmed() if ... in plan.entries else plan)
+        return [cls.trusted(begin, end, strides, *masks)]
+
+
 def axes_met(index: Index) -> list[int]:
     """Return the input axis that each entry meets, counted from the back after an ellipsis."""
     axes, axis = [], 0
@@ -117,42 +132,3 @@ def axes_met(index: Index) -> list[int]:
         elif entry is not None:
             axis += 1
     return axes
-
-
-class BoxSlice(Op):
-    """`size` elements from `begin` on every axis, with -1 for the rest. Nothing wraps or clamps."""
-
-    begin: Bounds
-    size: Bounds
-
-    def validate(self) -> None:
-        self.common_length("begin", "size")
-        self.check_at_least("begin", 0)
-        self.check_at_least("size", -1)
-
-    def reach(self) -> Reach:
-        return self.exact_reach("begin", "size")
-
-    def read(self, shape: Shape, scope: Scope) -> Index:
-        self.check_one_per_axis(len(shape), "begin", "size")
-        index = []
-        begins, sizes = items(self.begin, len(shape)), items(self.size, len(shape))
-        for axis, (extent, written, counted) in enumerate(zip(shape, begins, sizes, strict=True)):
-            begin, size = scope.bound(written, extent), scope.bound(counted, extent)
-            scope.require(
-                (begin >= 0) & (size >= -1) & (begin <= extent) & (begin + size <= extent),
-                "axis {0} has begin {1} and size {2}, but {3} elements; it takes "
-                "0 <= begin <= begin + size <= {3}, or size -1 for the rest",
-                axis, begin, size, extent,
-            )  # fmt: skip
-            if size == -1 or (counted is UNKNOWN):
-                index.append(Range(begin, None if size == -1 else UNKNOWN))
-            else:
-                index.append(Range(begin, where(eq(size, -1), extent, begin + size)))
-        return tuple(index)
-
-    @classmethod
-    def write(cls, plan: Plan) -> list[Op]:
-        cuts = plan.cuts
-        sizes = [-1 if cut.stop is None else cut.stop - (cut.start or 0) for cut in cuts]
-        return [cls.trusted([cut.start or 0 for cut in cuts], sizes)]

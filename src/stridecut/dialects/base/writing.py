@@ -36,13 +36,17 @@ class AxisRange(NamedTuple):
         return start, stop, self.step
 
 
-class Plan(NamedTuple):
-    """The work of one slice op: in order, its cuts, its new axes and the axes of unknown number."""
+type Wish = AxisRange | EllipsisType | None
+"""A range on one axis, the axes of unknown number, or a new axis."""
 
-    entries: Sequence[AxisRange | EllipsisType | None]
+
+class Plan(NamedTuple):
+    """The work of one slice op, axis by axis."""
+
+    entries: Sequence[Wish]
 
     @property
-    def cuts(self) -> list[AxisRange]:
+    def parts(self) -> list[AxisRange]:
         return [entry for entry in self.entries if type(entry) is AxisRange]
 
     @property
@@ -57,15 +61,15 @@ class Plan(NamedTuple):
         return self if ... in entries else Plan(entries)
 
     def columns(self, limit: int) -> tuple[list[int], list[Int], list[Int], list[Int]]:
-        """Return the axes, starts, stops and steps of the changed cuts."""
+        """Return the axes, starts, stops and steps of the changed parts."""
         axes, starts, stops, steps = [], [], [], []
-        for cut in self.entries:
-            if type(cut) is AxisRange:
-                axis, _, start, stop, step, _, _ = cut
+        for part in self.entries:
+            if type(part) is AxisRange:
+                axis, _, start, stop, step, _, _ = part
                 if start is None or stop is None:
-                    if cut.whole:
+                    if part.whole:
                         continue
-                    start, stop, step = cut.closed(limit)
+                    start, stop, step = part.closed(limit)
                 axes.append(axis)
                 starts.append(start)
                 stops.append(stop)
@@ -101,6 +105,12 @@ class Writer:
     drops_leading_ones: bool = False
 
 
+def python_function(names: list[str], sizes: list[str], lines: list[str], rank: int | None) -> str:
+    """Return `apply`, given its parameters, the sizes that it reads, and its statements."""
+    body = "\n".join([*sizes, *lines, "return x"]).replace("\n", "\n    ")
+    return f"\ndef apply({', '.join(['x', *names])}):\n    {body}"
+
+
 class Source(NamedTuple):
     """How to print ops as a function of `x`."""
 
@@ -108,7 +118,11 @@ class Source(NamedTuple):
     statements: Mapping[str, str]
     """For each op's name, lines that update `x`. `{key}` stands for an attribute."""
     size: str = "x.shape[{}]"
-    language: Literal["python", "c++"] = "python"
+    show: Callable[[object], str] = repr
+    """Writes an attribute in the source's language."""
+    function: Callable[[list[str], list[str], list[str], int | None], str] = python_function
+    reserved: Sequence[str] = ()
+    """Names that no symbol may take, beside Python's own and those in the text above."""
 
 
 class Target(NamedTuple):

@@ -1,21 +1,18 @@
 """The `squeeze` and `unsqueeze` that finish what a framework's slice op cannot do."""
 
 from collections.abc import Sequence
-from types import EllipsisType
 
 from stridecut.dialects.base.op import Op
-from stridecut.dialects.base.writing import AxisRange, Plan
+from stridecut.dialects.base.writing import AxisRange, Plan, Wish
 from stridecut.dialects.numpy import Squeeze, Unsqueeze
 
 
-def reshapes(
-    wishes: Sequence[AxisRange | EllipsisType | None], last: Plan, vanished: int = 0
-) -> list[Op]:
+def reshapes(wishes: Sequence[Wish], last: Plan, vanished: int = 0) -> list[Op]:
     """Return the ops that remove and add the axes that the `last` slice did not.
 
     That slice has also dropped its first `vanished` axes, whether or not they were wanted.
     """
-    done = [cut.axis for cut in last.entries if type(cut) is AxisRange and cut.pick]
+    done = [part.axis for part in last.entries if type(part) is AxisRange and part.pick]
     inserted = None in last.entries
     removed: list[int] = []
     added: list[int] = []

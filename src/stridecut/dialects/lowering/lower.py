@@ -1,28 +1,19 @@
 """Turning an index into a framework's ops: flips, slices, then a squeeze and an unsqueeze."""
 
 from collections.abc import Sequence
-from types import EllipsisType
 from typing import Any, NamedTuple
 
 from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Index, Range, expand
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.base.op import Op
-from stridecut.dialects.base.writing import AxisRange, Plan, Writer
+from stridecut.dialects.base.writing import AxisRange, Plan, Wish, Writer
 from stridecut.dialects.lowering.helpers import reshapes
 from stridecut.dialects.lowering.plain_integers import SMALL, tightened
-from stridecut.dialects.lowering.spelling import (
-    Speller,
-    Spelling,
-    holds,
-    mirrored,
-    pick_range,
-)
+from stridecut.dialects.lowering.spelling import Speller, Spelling, holds, mirrored, pick_range
 from stridecut.dialects.numpy import Flip, Squeeze, Unsqueeze
 from stridecut.errors import NotExpressibleError
 from stridecut.symbolic import Bool, Expr, Facts, Int, eq
-
-type Wish = AxisRange | EllipsisType | None
 
 
 class Lowered(NamedTuple):
@@ -64,14 +55,14 @@ def lower(
     return min(attempts, key=Lowered.cost)
 
 
-def _is_settled(cut: AxisRange) -> bool:
-    """Whether a cut is small integers inside its axis, which every op takes as they are."""
+def _is_settled(part: AxisRange) -> bool:
+    """Whether a part is small integers inside its axis, which every op takes as they are."""
     return (
-        type(cut.size) is int
-        and cut.size < SMALL
-        and type(cut.step) is int
-        and (cut.start is None or type(cut.start) is int)
-        and (cut.stop is None or type(cut.stop) is int)
+        type(part.size) is int
+        and part.size < SMALL
+        and type(part.step) is int
+        and (part.start is None or type(part.start) is int)
+        and (part.stop is None or type(part.stop) is int)
     )
 
 
@@ -113,13 +104,13 @@ class _Attempt:
     def run(self, shape: Shape, gap: int | None) -> Lowered:
         writer, speller = self.writer, self.speller
         self.wishes = [self._plain(wish) for wish in self.wishes]
-        cuts = Plan(self.wishes).cuts
-        slices = any([not c.whole and not (c.pick and c.size == 1) for c in cuts])
+        parts = Plan(self.wishes).parts
+        slices = any([not c.whole and not (c.pick and c.size == 1) for c in parts])
         if slices and not writer.empty:
-            self._need_elements(cuts)
-        vanished = self._vanishing(cuts) if slices and writer.drops_leading_ones else 0
-        spellings = [self._spell(cut) for cut in cuts]
-        flipped = [cut.axis for cut, way in zip(cuts, spellings, strict=True) if way.flip]
+            self._need_elements(parts)
+        vanished = self._vanishing(parts) if slices and writer.drops_leading_ones else 0
+        spellings = [self._spell(part) for part in parts]
+        flipped = [part.axis for part, way in zip(parts, spellings, strict=True) if way.flip]
         plans = self._plans(spellings)
         padded = bool(plans) and self._check_rank(shape, gap, plans)
         ops: list[Op] = [Flip(flipped)] if flipped else []
@@ -139,50 +130,52 @@ class _Attempt:
             return wish
         return AxisRange(wish.axis, wish.size, *self.speller.plain(wish.size, wish[2:5]))
 
-    def _count(self, cut: AxisRange) -> Int:
-        return 1 if cut.pick else range_count(self.speller.scope.facts, *cut[1:5])
+    def _count(self, part: AxisRange) -> Int:
+        return 1 if part.pick else range_count(self.speller.scope.facts, *part[1:5])
 
-    def _need_elements(self, cuts: list[AxisRange]) -> None:
-        for cut in cuts:
-            self.speller.need(self._count(cut) > 0, "cannot take or give a tensor with no elements")
-            if cut.pick and not holds(self.before, inside := _in_range(cut)):
+    def _need_elements(self, parts: list[AxisRange]) -> None:
+        for part in parts:
+            self.speller.need(
+                self._count(part) > 0, "cannot take or give a tensor with no elements"
+            )
+            if part.pick and not holds(self.before, inside := _in_range(part)):
                 self.speller.missing.append(inside)  # no empty range could stand for the refusal
 
-    def _vanishing(self, cuts: list[AxisRange]) -> int:
+    def _vanishing(self, parts: list[AxisRange]) -> int:
         """Return how many outer axes of the result have length 1 at every size."""
-        for position, cut in enumerate(cuts[:-1]):
-            if not holds(self.speller.scope.facts, eq(count := self._count(cut), 1)):
+        for position, part in enumerate(parts[:-1]):
+            if not holds(self.speller.scope.facts, eq(count := self._count(part), 1)):
                 self.speller.need(count > 1, "drops an outer axis wherever its length is 1")
                 return position
-        return len(cuts) - 1
+        return len(parts) - 1
 
-    def _spell(self, cut: AxisRange) -> Spelling:
+    def _spell(self, part: AxisRange) -> Spelling:
         writer = self.writer
-        if cut.pick:
+        if part.pick:
             if writer.picks == "checked" or (
-                writer.picks == "in range" and holds(self.before, _in_range(cut))
+                writer.picks == "in range" and holds(self.before, _in_range(part))
             ):
-                return Spelling(False, [cut])
-            cut, pick = cut._replace(pick=False), True
-            if cut.size == 1 and cut.start == 0:
+                return Spelling(False, [part])
+            part, pick = part._replace(pick=False), True
+            if part.size == 1 and part.start == 0:
                 return Spelling(False, ())
-        elif cut.whole:
+        elif part.whole:
             return Spelling(False, ())
         else:
             pick = False
-        if _is_settled(cut) and (writer.steps != "unit" or cut.step in (1, -1)):
-            flip = writer.flips and not cut.forward
-            if flip and isinstance(size := cut.size, int):
-                bounds: Any = mirrored(cut[2:5])
-                cut = tightened(cut.axis, size, range(size)[slice(*bounds)])
-            if cut.forward or writer.steps == "any":
-                return Spelling(flip, () if cut.whole else [cut])
-        return self.speller.spell(cut.axis, cut.size, cut[2:5], pick)
+        if _is_settled(part) and (writer.steps != "unit" or part.step in (1, -1)):
+            flip = writer.flips and not part.forward
+            if flip and isinstance(size := part.size, int):
+                bounds: Any = mirrored(part[2:5])
+                part = tightened(part.axis, size, range(size)[slice(*bounds)])
+            if part.forward or writer.steps == "any":
+                return Spelling(flip, () if part.whole else [part])
+        return self.speller.spell(part.axis, part.size, part[2:5], pick)
 
     def _plans(self, spellings: list[Spelling]) -> list[Plan]:
-        """Gather each axis's cuts into rounds. Axes come and go in the last round only."""
+        """Gather each axis's parts into rounds. Axes come and go in the last round only."""
         writer = self.writer
-        rounds = max([len(way.cuts) for way in spellings], default=0)
+        rounds = max([len(way.parts) for way in spellings], default=0)
         inserts = None in self.wishes and writer.new_axes != "never"
         inserts = inserts and len(self.wishes) <= writer.max_rank
         if not rounds and inserts and writer.new_axes == "always":
@@ -193,7 +186,7 @@ class _Attempt:
             ways = iter(spellings)
             for wish in self.wishes:
                 if type(wish) is AxisRange:
-                    mine = next(ways).cuts
+                    mine = next(ways).parts
                     entries.append(
                         mine[-left] if left <= len(mine) else AxisRange(wish.axis, wish.size)
                     )

@@ -18,7 +18,7 @@ _new = tuple.__new__  # several times quicker than calling AxisRange
 
 
 def tightened(axis: int, size: int, taken: range) -> AxisRange:
-    """Return the cut for these positions: bounds inside the axis, and no needless step."""
+    """Return the part for these positions: bounds inside the axis, and no needless step."""
     count = len(taken)
     if count == size and (count < 2 or taken.step > 0):
         return _new(AxisRange, (axis, size, None, None, 1, False, True))
@@ -39,7 +39,7 @@ def _plainest(writers: tuple[Writer, ...], steps: bool, picks: bool, new_axes: b
     return min(writers, key=shortfall)
 
 
-def lower_known(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> list[Op] | None:
+def lower_integers(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> list[Op] | None:
     """Return the ops, or `None` for a symbol, a bad index or anything near a target's limits."""
     wishes: list[Any] = []
     counts: list[int] = []
@@ -87,21 +87,21 @@ def _write(writer: Writer, wishes: Sequence[Any], counts: list[int]) -> list[Op]
     entries: list[AxisRange | None] = []
     flipped: list[int] = []
     slices = helped = False
-    for cut in wishes:
-        if cut is None:
+    for part in wishes:
+        if part is None:
             if writer.new_axes == "never":
                 helped = True
                 continue
             slices = slices or writer.new_axes == "always"
         else:
-            axis, size, start, stop, step, pick, forward = cut
+            axis, size, start, stop, step, pick, forward = part
             if pick and writer.picks == "never":
-                cut, helped = tightened(axis, size, range(start, stop)), True
+                part, helped = tightened(axis, size, range(start, stop)), True
             elif not forward and writer.flips:
                 flipped.append(axis)
-                cut = tightened(axis, size, range(size - 1 - start, size, -step)[: counts[axis]])
-            slices = slices or cut.start is not None
-        entries.append(cut)
+                part = tightened(axis, size, range(size - 1 - start, size, -step)[: counts[axis]])
+            slices = slices or part.start is not None
+        entries.append(part)
     ops: list[Op] = [Flip.trusted(flipped)] if flipped else []
     if not slices:
         return ops + reshapes(wishes, Plan(()))

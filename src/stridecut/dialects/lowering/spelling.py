@@ -39,10 +39,10 @@ EFFORT = 4 * QUICK
 
 
 class Spelling(NamedTuple):
-    """A flip, if `flip`, and then each cut in turn."""
+    """A flip, if `flip`, and then each part in turn."""
 
     flip: bool
-    cuts: Sequence[AxisRange]
+    parts: Sequence[AxisRange]
 
 
 def holds(facts: Facts, condition: Bool) -> bool:
@@ -132,11 +132,12 @@ class Speller:
             step = 1
         elif isinstance(step, int):
             step = min(step, top)
-        return self._narrow(start), self._narrow(stop), self._narrow(step)
+        start, stop = (None if bound is None else self._narrow(bound) for bound in (start, stop))
+        return start, stop, self._narrow(step)
 
-    def _narrow(self, value: Any) -> Any:
+    def _narrow(self, value: Int) -> Int:
         facts = self.scope.facts
-        if value is None or facts.limit == INT64_MAX:
+        if facts.limit == INT64_MAX:
             return value
         return greatest(facts, least(facts, value, facts.limit), -facts.limit - 1)
 
@@ -198,10 +199,10 @@ class Speller:
     def _judge(
         self, axis: int, size: Int, pieces: list[Bounded], absolute: bool, pick: bool
     ) -> tuple[Spelling, list[Bool]]:
-        """Return the pieces as cuts, and what they would need."""
+        """Return the pieces as parts, and what they would need."""
         writer = self.writer
         flip = writer.flips and pieces[0] == _REVERSED
-        cuts: list[AxisRange] = []
+        parts: list[AxisRange] = []
         unmet: list[Bool] = []
         for piece in pieces[flip:]:
             if piece == WHOLE:
@@ -211,12 +212,12 @@ class Speller:
             if absolute and forward is True:
                 piece = self._absolute(size, piece, pick)
             if not self._within_reach(piece, forward):
-                return Spelling(flip, cuts), [False]
-            cut = AxisRange(axis, size, *piece, False, forward)
-            unmet += self.unmet(writer.write(Plan([cut._replace(axis=0)])), (size,), piece)
-            cuts.append(cut)
+                return Spelling(flip, parts), [False]
+            part = AxisRange(axis, size, *piece, False, forward)
+            unmet += self.unmet(writer.write(Plan([part._replace(axis=0)])), (size,), piece)
+            parts.append(part)
             size = sized(range_count(facts, size, *piece), self.scope)
-        return Spelling(flip, cuts), [False] if False in unmet else unmet
+        return Spelling(flip, parts), [False] if False in unmet else unmet
 
     def _within_reach(self, bounds: Bounded, forward: Bool) -> bool:
         writer = self.writer
