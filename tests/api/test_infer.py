@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import stridecut as sc
-from tests.oracle import by_numpy, random_index, random_slice, value_at
+from tests.oracle import by_numpy, elements, random_index, random_slice, value_at
 
 
 @pytest.mark.parametrize(
@@ -113,3 +113,28 @@ def test_layouts_match_numpy():
             shape, strides, start = value_at(tuple(symbolic), n=sizes[0], m=sizes[2])
             assert (shape, start) == (view.shape, offset)
             assert strides == view.strides or not view.size
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    ["{0} // 2:", "{0} // 3:", "{0} // 2:-1", ":-({0} // 2)", "-({0} // 2):", "{0} // 2::2"],
+)
+def test_narrowing_by_a_share_of_the_size_stays_short(bounds):
+    (count,) = sc.infer_shape(f"[{bounds.format('axis_size')}]" * 7, ("n",))
+    assert len(str(count)) < 120
+    for size in (*range(140), 1000, 10**6 + 1):
+        taken = range(size)
+        for _ in range(7):
+            taken = eval(f"taken[{bounds.format('len(taken)')}]")
+        assert value_at(count, n=size) == len(taken)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_dozen_ever_narrower_windows_keep_their_size(seed):
+    rng, reach, slices = random.Random(seed), 10_000, []
+    for _ in range(12):
+        reach = int(reach * rng.uniform(0.75, 0.98))
+        slices.append(slice(-reach - rng.randint(0, 99), reach + rng.randint(0, 99)))
+    (count,) = sc.infer_shape(sc.chain(*slices), ("n",))
+    for size in range(0, 21_000, 97):
+        assert count.evaluate(n=size) == len(elements(slices, size))

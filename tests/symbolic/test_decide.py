@@ -1,6 +1,7 @@
 import ast
 import itertools
 import random
+from contextlib import suppress
 
 import pytest
 import z3
@@ -9,6 +10,7 @@ import stridecut as sc
 from stridecut.symbolic import Facts, Undecided, read_assumptions, simplify
 from stridecut.symbolic.decide.budget import Budget
 from stridecut.symbolic.decide.omega import integer_point
+from stridecut.symbolic.decide.propagate import least_solution
 from stridecut.symbolic.expr import read_condition
 from tests.oracle import random_comparison, random_text, satisfiable, to_z3, value_at
 
@@ -113,3 +115,28 @@ def test_contradictory_assumptions_are_an_error(assume):
 )
 def test_assumptions_as_people_type_them(assume):
     assert sc.infer_shape("[-4:]", ("n",), assume) == (4,)
+
+
+def test_propagation_agrees_with_z3():
+    rng, decided = random.Random(0), []
+    for _ in range(300):
+        texts = []
+        for _ in range(rng.randint(2, 4)):
+            a, b, c = rng.sample("nmk", 3)
+            right = rng.choice([b, b, b, f"{b} + {c}", f"2*{b}", "0"])
+            left = rng.choice([a, a, a, f"3*{a}", "9"])
+            texts.append(f"{left} {rng.choice(['>=', '>', '=='])} {right} + {rng.randint(-3, 3)}")
+        with suppress(Undecided):
+            found = least_solution([condition(text) for text in texts], Facts().bounds, 999)
+            whole = " and ".join(texts)
+            assert not satisfiable(to_z3(whole)) if found is None else value_at(whole, **found)
+            decided.append(found is None)
+    assert min(decided.count(True), decided.count(False)) > 50
+
+
+@pytest.mark.parametrize("link", ["n{} >= n{}", "n{} > n{}", "n{1} + 2 == n{0}"])
+def test_a_chain_of_assumptions_is_followed_to_the_limit(link):
+    chain = [link.format(i, i + 1) for i in range(999)]
+    assert sc.infer_shape("[n999:]", ("n0",), chain) == (sc.expr("n0 - n999"),)
+    with pytest.raises(sc.SliceError, match="'n0 < n600' can never hold"):
+        sc.infer_shape("[1:]", (5,), [*chain[:700], "n0 < n600", *chain[700:]])

@@ -12,18 +12,27 @@ from stridecut.errors import SliceError
 
 def explain(
     spec: Annotated[
-        str, typer.Argument(metavar="SPEC|MODEL", help="A slice, or an .onnx, .tflite or .pb file.")
+        str,
+        typer.Argument(
+            metavar="SPEC|FILE", help="A slice, a model (.onnx, .tflite, .pb) or a file of tensors."
+        ),
     ],
     shape: Shape = None,
     assume: Assume = None,
     as_json: Json = False,
 ) -> None:
-    """Show what a slice does, or list the slices in a model.
+    """Show what a slice does, or list the slices of a model or the tensors of a file.
 
     Example: stridecut explain "[1:-1, ::-2]" --shape n,6
     """
+    from stridecut.cli.cut import explain_file, is_tensor_path
     from stridecut.models.files import is_model_path
 
+    if is_tensor_path(spec):
+        if shape is not None or assume:
+            raise SliceError("a file holds its own shapes; leave out --shape and --assume")
+        explain_file(Path(spec), as_json)
+        return
     if is_model_path(spec):
         from stridecut.cli.explain_model import explain_model
 

@@ -6,8 +6,18 @@ from typing import NamedTuple
 from stridecut.core.clamp import range_count, range_first, wrap
 from stridecut.core.index import WHOLE, Entry, Index, Range, as_bound, expand
 from stridecut.core.scope import Scope, Shape
-from stridecut.symbolic import INT64_MAX, Bool, Int, all_of, ne, simplify
-from stridecut.symbolic.expr import Sum
+from stridecut.symbolic import (
+    INT64_MAX,
+    Bool,
+    Facts,
+    Int,
+    Sum,
+    all_of,
+    ne,
+    simplify,
+    symbols_of,
+    weight_of,
+)
 
 
 class Axis(NamedTuple):
@@ -134,7 +144,7 @@ def output_shape(index: Index, shape: Shape, scope: Scope) -> Shape:
                 and (stop is None or type(stop) is int)
             ):
                 start, stop, step = _range_values(entry, size, axis, scope)
-                sizes.append(_tidy(range_count(scope.facts, size, start, stop, step), scope))
+                sizes.append(_count(scope.facts, size, start, stop, step))
             elif type(size) is int:
                 sizes.append(len(range(size)[start:stop:step]))
             else:
@@ -145,9 +155,12 @@ def output_shape(index: Index, shape: Shape, scope: Scope) -> Shape:
     return tuple(sizes)
 
 
-def _tidy(count: Int, scope: Scope) -> Int:
-    result: Int = simplify(scope.facts, count) if type(count) is Sum else count
-    return result
+def _count(facts: Facts, size: Int, start: Int | None, stop: Int | None, step: Int) -> Int:
+    """Bounds made from the size would repeat it in the count, so that is worth shortening."""
+    count = range_count(facts, size, start, stop, step)
+    if type(count) is Sum or symbols_of(size) & (symbols_of(start) | symbols_of(stop)):
+        count = min(simplify(facts, count), count, key=weight_of)
+    return count
 
 
 def resolve(index: Index, shape: Shape, scope: Scope) -> Selection:
@@ -166,9 +179,7 @@ def resolve(index: Index, shape: Shape, scope: Scope) -> Selection:
         elif type(entry) is Range:
             start, stop, step = _range_values(entry, size, axis, scope)
             firsts.append(range_first(scope.facts, size, start, step))
-            axes.append(
-                Axis(axis, _tidy(range_count(scope.facts, size, start, stop, step), scope), step)
-            )
+            axes.append(Axis(axis, _count(scope.facts, size, start, stop, step), step))
         else:
             position = _pick_value(entry, size, axis, scope)
             firsts.append(wrap(scope.facts, size, position))

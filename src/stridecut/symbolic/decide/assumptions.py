@@ -1,8 +1,10 @@
 """Turning `assume=[...]` into facts."""
 
 import ast
+from bisect import bisect_left
 from collections.abc import Iterable
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, reduce
 from typing import Any
 
 from stridecut.errors import LimitError, SliceError, quoted
@@ -15,6 +17,7 @@ from stridecut.symbolic.text import clean, dotted_name, syntax_tree, without_com
 type Assumptions = str | Iterable[str | Bool] | None
 
 MAX_ASSUMPTIONS = 1_000
+_FEW = 16
 
 
 def read_assumptions(assume: Assumptions = (), limit: int = INT64_MAX) -> Facts:
@@ -57,19 +60,27 @@ def _facts(assumptions: tuple[str | Bool, ...], limit: int) -> Facts:
     if len(conditions) > MAX_ASSUMPTIONS:
         raise LimitError(f"there are more assumptions than the limit of {MAX_ASSUMPTIONS:,}")
     facts = Facts(limit).signed(signed)
-    for position, (shown, condition) in enumerate(conditions):
-        try:
-            contradicts = facts.example(condition) is None
-        except Undecided:
-            contradicts = False
-        if contradicts:
-            earlier = "the assumptions before it, or " if position else ""
-            raise SliceError(
-                f"assumption {quoted(shown)} can never hold: it contradicts {earlier}the range of "
-                f"a symbol, which is 0 to {limit} unless declared as in 'signed(k)'"
-            )
-        facts = facts.assume(condition)
-    return facts
+    if (count := _first_contradiction(facts, [condition for _, condition in conditions])) is None:
+        return reduce(Facts.assume, [condition for _, condition in conditions], facts)
+    earlier = "the assumptions before it, or " if count > 1 else ""
+    raise SliceError(
+        f"assumption {quoted(conditions[count - 1][0])} can never hold: it contradicts {earlier}"
+        f"the range of a symbol, which is 0 to {limit} unless declared as in 'signed(k)'"
+    )
+
+
+def _first_contradiction(facts: Facts, conditions: list[Bool]) -> int | None:
+    """Return how many conditions, from the first on, it takes to contradict each other."""
+
+    def contradict(count: int) -> bool | None:
+        with suppress(Undecided, LimitError):
+            return facts.example(*conditions[:count]) is None
+        return None
+
+    count = len(conditions)
+    while (found := contradict(count)) is None:  # a shorter start may still be decided
+        count = count - 1 if count <= _FEW else count // 2
+    return bisect_left(range(count), True, key=lambda n: bool(contradict(n))) if found else None
 
 
 def _signed_names(node: ast.expr) -> list[str]:

@@ -1,10 +1,12 @@
 """What is known about symbols, and the questions that it answers."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from math import gcd
 from typing import Any
 
 from stridecut.symbolic.decide.budget import Budget, Undecided
+from stridecut.symbolic.decide.propagate import least_solution
 from stridecut.symbolic.decide.solver import QUICK, THOROUGH, solve
 from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import (
@@ -23,7 +25,7 @@ from stridecut.symbolic.expr import (
     split,
 )
 from stridecut.symbolic.logic import AllOf, Bool, Condition, all_of, conjuncts
-from stridecut.symbolic.node import NONNEGATIVE, NONZERO, ZERO, Node, symbols_of
+from stridecut.symbolic.node import NONNEGATIVE, NONZERO, ZERO, Node, symbols_of, weight_of
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
@@ -49,6 +51,7 @@ class Facts:
     __slots__ = (
         "_forms",
         "_memo",
+        "_mentions",
         "_ranges",
         "_related",
         "_tied",
@@ -64,6 +67,7 @@ class Facts:
         self.relations: tuple[Condition, ...] = ()  # all that a symbol's range does not say
         self._related: frozenset[str] = frozenset()
         self._tied: frozenset[str] = frozenset()  # those in a relation that may shorten a ramp
+        self._mentions: dict[str, list[int]] = {}  # each symbol's relations, found when needed
         self._ranges: dict[str, Interval] = {}
         self._forms: dict[Terms, Interval] = {}  # bounds that relations put on linear forms
         self._memo: dict[Node, Interval | bool] = {}
@@ -238,14 +242,22 @@ class Facts:
 
     def _bearing_on(self, symbols: frozenset[str]) -> list[Condition]:
         """Return the relations that reach these symbols, the nearest first."""
-        found: dict[Condition, None] = {}
-        while not symbols.isdisjoint(self._related):
-            near = [
-                r for r in self.relations if r not in found and not symbols.isdisjoint(r.symbols)
-            ]
-            found.update(dict.fromkeys(near))
-            symbols = frozenset().union(*[r.symbols for r in near]) - symbols
-        return list(found)
+        if symbols.isdisjoint(self._related):
+            return []
+        if not self._mentions:
+            mentions: dict[str, list[int]] = {}
+            for position, relation in enumerate(self.relations):
+                for name in relation.symbols:
+                    mentions.setdefault(name, []).append(position)
+            self._mentions = mentions
+        found: dict[int, Condition] = {}
+        seen, fresh = set(symbols), set(symbols)
+        while fresh:
+            near = sorted({i for s in fresh for i in self._mentions.get(s, ()) if i not in found})
+            found |= {i: self.relations[i] for i in near}
+            fresh = {name for i in near for name in found[i].symbols} - seen
+            seen |= fresh
+        return list(found.values())
 
     def proves(self, condition: Bool) -> bool:
         """Whether a quick search shows that the condition always holds. `False` proves nothing."""
@@ -267,13 +279,18 @@ class Facts:
             self._remember(condition, known)
         return known
 
-    def _refutes(self, condition: Any) -> bool:
-        relations = self._bearing_on(symbols_of(condition))[:_MAX_QUICK_RELATIONS]
-        if not self.afford(4 * sum(part.weight for part in (condition, *relations))):
+    def _refutes(self, condition: Bool) -> bool:
+        relations = self._bearing_on(symbols_of(condition))
+        if len(relations) > _MAX_QUICK_RELATIONS:
+            if type(condition) is Compare and condition.height <= 3:  # plain, so worth a long chain
+                with suppress(Undecided):
+                    return least_solution([condition, *relations], self.bounds, THOROUGH) is None
+            del relations[_MAX_QUICK_RELATIONS:]
+        if not self.afford(4 * sum(map(weight_of, (condition, *relations)))):
             return False
-        whole: Any = all_of([condition, *relations])
+        whole = all_of([condition, *relations])
         several = len(symbols_of(whole)) > 1
-        if several and any(satisfied(whole, values) for values in self._probes(whole.symbols)):
+        if several and any(satisfied(whole, values) for values in self._probes(symbols_of(whole))):
             return False
         try:
             found = solve([whole], self.bounds, QUICK)

@@ -1,7 +1,8 @@
 """Shorter expressions that are equal wherever the facts hold."""
 
 from collections.abc import Callable, Iterable, Iterator
-from math import lcm
+from contextlib import suppress
+from math import inf, lcm
 from typing import Any
 
 from stridecut.errors import SliceError
@@ -56,7 +57,7 @@ def _prune(facts: Facts, kind: Extreme, values: Iterable[Int]) -> Int:
     args = candidates(kind, _by_intervals(facts, kind, list(values)))
     constant = next((arg for arg in args if isinstance(arg, int)), None)
     if constant is not None and kind is Max:
-        args = candidates(kind, [_above(facts, arg, constant) for arg in args])
+        args = candidates(kind, [_within(arg, constant, inf) for arg in args])
     if 1 < len(args) <= _MAX_PAIRWISE:
         for arg in sorted(args, key=weight_of, reverse=True):
             if any(
@@ -76,17 +77,24 @@ def _by_intervals(facts: Facts, kind: Extreme, values: list[Int]) -> list[Int]:
     return [v for i, v in enumerate(values) if i == best or spans[i][0] < spans[best][1]]
 
 
-def _above(facts: Facts, value: Int, floor: int) -> Int:
-    """Drop inner floors that an outer one covers: `max(min(max(a, 0), b), 0)` needs one 0."""
-    if type(value) is not Min:
+def _within(value: Int, low: float, high: float) -> Int:
+    """Drop the inner clamps that an outer one covers: `max(min(max(a, 0), b), 0)` needs one 0.
+
+    The result equals `value` once both are clamped to `[low, high]`.
+    """
+    if not isinstance(value, Min | Max):
         return value
-    args = [
-        assemble(Max, list(arg.args[:-1]))
-        if type(arg) is Max and isinstance(arg.args[-1], int) and arg.args[-1] <= floor
-        else arg
-        for arg in value.args
-    ]
-    return value if tuple(args) == value.args else least(facts, *args)
+    kind, args = type(value), list(value.args)
+    if isinstance(edge := args[-1], int):
+        if edge <= low if kind is Min else edge >= high:
+            return edge
+        if edge >= high if kind is Min else edge <= low:
+            args.pop()
+        low, high = (low, min(high, edge)) if kind is Min else (max(low, edge), high)
+    inner = [_within(arg, low, high) for arg in args]
+    if tuple(inner) == value.args:
+        return value
+    return extreme(kind, inner)
 
 
 def quotient(facts: Facts, numerator: Int, denominator: Int) -> Int:
@@ -170,6 +178,8 @@ def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
     value = condition.value
     terms, constant = split(value)
     atom, sign = terms[0]
+    if len(terms) == 1 and type(atom) is Select:
+        return _as_threshold(facts, condition)
     if len(terms) > 1 or not isinstance(atom, Min | Max | FloorDiv):
         return condition
     if condition.relation != NONNEGATIVE:
@@ -187,6 +197,18 @@ def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
     if sign > 0:
         return _reduce_condition(facts, numerator >= -constant * divisor)
     return _reduce_condition(facts, numerator < (constant + 1) * divisor)
+
+
+def _as_threshold(facts: Facts, condition: Compare) -> Bool:
+    """Return `n >= k` or `n < k`, if that is what a condition on the one symbol `n` says."""
+    name, *others = condition.symbols
+    for side in () if others else (condition, negate(condition)):
+        with suppress(Undecided):
+            if first := facts.example(side, effort=QUICK):
+                above = Symbol(name) >= first[name]
+                if facts.proves(side | negate(above)) and facts.proves(negate(side) | above):
+                    return above if side is condition else negate(above)
+    return condition
 
 
 def choose(facts: Facts, condition: Bool, then: Int, otherwise: Int) -> Int:
@@ -270,7 +292,8 @@ def _reduce(facts: Facts, value: Any) -> Any:
             return choose(facts, *node.args)
         result = node.rebuilt(visit)
         if type(result) is Sum and result.weight <= _MAX_TIDY_WEIGHT and facts.afford(0):
-            return min([result, *_shorter_sums(facts, result)], key=weight_of)
+            forms = [result, *_shorter_sums(facts, result)]
+            return min(forms, key=lambda form: (weight_of(form), len(split(form)[0])))
         return result
 
     return visit(value)
@@ -325,9 +348,12 @@ def _shorter_sums(facts: Facts, value: Sum) -> Iterator[Int]:
             # 2*(h // 2) is h for even h.
             if (remainder := _known_remainder(facts, numerator, divisor)) is not None:
                 yield _reduce(facts, rest + c // divisor * (numerator - remainder))
-        elif abs(c) == 1 and len(divisions) == 1:
-            # n - n // 2 is (n + 1) // 2.
-            yield floordiv(divisor * rest + c * numerator + (divisor - 1) * (c < 0), divisor)
+        elif abs(c) == 1:
+            # n - n // 2 is (n + 1) // 2, also where n is `m // p` and `n // 2` is `m // (2*p)`.
+            inner = {other.args[1] for other, _ in divisions if other is not atom} or {1}
+            for p in [p for p in sorted(inner) if p < divisor and divisor % p == 0]:
+                q = divisor // p
+                yield floordiv(q * rest + c * (numerator // p) + (q - 1) * (c < 0), q)
     if len(divisions) > 1:
         # n // 2 + (n + 1) // 2 is n: guess that the roundings cancel, then prove it.
         common = lcm(*[atom.args[1] for atom, _ in divisions])

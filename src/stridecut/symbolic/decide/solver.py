@@ -6,6 +6,7 @@ from itertools import islice, product
 
 from stridecut.symbolic.decide.budget import Budget, Undecided
 from stridecut.symbolic.decide.linearize import Bounds, first_solution, linear_solution
+from stridecut.symbolic.decide.propagate import least_solution
 from stridecut.symbolic.decide.sweep import nearest_solution
 from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import Symbol
@@ -16,7 +17,9 @@ QUICK = 3_000
 THOROUGH = 60_000
 """The budget for a question that the user asked."""
 
-Values = dict[str, int]
+_FEW_SYMBOLS = 8
+
+type Values = dict[str, int]
 
 
 def solve(conditions: Iterable[Bool], bounds: Bounds, effort: int) -> Values | None:
@@ -83,6 +86,8 @@ def _methods(
         yield partial(linear_solution, group, bounds, Budget(effort // 3))
         yield partial(sweep, effort * 100 if effort > QUICK else effort)
         return
+    if len(names) > _FEW_SYMBOLS:
+        yield partial(least_solution, conjuncts(group), bounds, effort * 30)
     # A choice between conditions on separate symbols: each case falls apart into groups.
     parts = conjuncts(group)
     ties = [part for part in parts if isinstance(part, Condition) and len(part.symbols) > 1]
