@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stridecut as sc
-from stridecut.core.clamp import general_count, range_count, range_first
+from stridecut.core.clamp import general_count, range_count, range_first, range_is_empty
 from stridecut.symbolic import Facts, Symbol, read_assumptions, substitute
 from tests.oracle import random_slice, satisfiable, to_z3, value_at
 
@@ -92,3 +92,10 @@ def test_symbolic_steps(spec):
         assert value_at(count, n=size, s=s, k=k) == len(
             eval(f"range({size}){spec}", {"s": s, "k": k})
         )
+
+
+def test_emptiness_matches_python():
+    for start, stop, step in itertools.product(BOUNDS[1:], BOUNDS[1:], (2, -1)):
+        empty = range_is_empty(Facts(), n, start, stop, step)
+        for size in range(13):
+            assert substitute(empty, {"n": size}) == (not range(size)[start:stop:step])

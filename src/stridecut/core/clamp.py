@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from stridecut.symbolic import Bool, Facts, Int, any_of, branch, choose, greatest, least, quotient
+from stridecut.symbolic import Bool, Facts, Int, branch, choose, greatest, least, quotient
 from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, Sum, Symbol, add, assemble, floordiv
 
 _MAX_RAMP_STEP = 2**20
@@ -147,7 +147,14 @@ def range_is_empty(facts: Facts, size: Int, start: Int, stop: Int, step: Int) ->
     """Return the condition that `start:stop:step` takes nothing."""
     if type(start) is int and type(stop) is int and type(step) is int:
         begin, end = (start, stop) if step > 0 else (~start, ~stop)
-        return any_of(span <= 0 for span in _spans(size, begin, end, begin < 0, end < 0))
+        # Where one of `_spans` is 0 or less, without building those that are constants.
+        if begin >= 0 > end:
+            return size <= begin - end
+        if end <= begin or end == 0:
+            return True
+        if begin < 0 <= end:
+            return (size <= 0) | (size >= end - begin)
+        return size <= (begin if begin >= 0 else -end)
     return range_count(facts, size, start, stop, step) <= 0
 
 

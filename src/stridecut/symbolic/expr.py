@@ -55,6 +55,10 @@ def _operator[T](function: Callable[[Expr, Int], T]) -> Callable[[Expr, Int], T]
 
 
 def _at_least(left: Int, right: Int) -> Bool:
+    if type(left) is Symbol and type(right) is int:  # the commonest two need no normalising
+        return Compare(Sum(((left, 1),), -right) if right else left, NONNEGATIVE)
+    if type(left) is int and type(right) is Symbol:
+        return Compare(Sum(((right, -1),), left), NONNEGATIVE)
     return compare(add(left, right, -1), NONNEGATIVE)
 
 
@@ -121,6 +125,7 @@ class Sum(Expr):
             raise too_large()
         self.terms, self.constant, self.weight = terms, constant, weight
         self.args, self.height = (terms, constant), height + 1
+        self._symbols = atom._symbols if len(terms) == 1 else None
         self._hash = hash((terms, 2 * constant))  # doubled, since hash(-1) == hash(-2)
 
     @property
@@ -194,6 +199,7 @@ class Compare(Condition):
     def __init__(self, value: Expr, relation: int) -> None:
         self.value, self.relation = value, relation
         Node.__init__(self, value, relation)
+        self._symbols = value._symbols
 
     def rebuilt(self, visit: Visit) -> Bool:
         return compare(visit(self.value), self.relation)

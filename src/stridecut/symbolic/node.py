@@ -38,7 +38,7 @@ class Node:
     weight: int
     height: int
     _hash: int
-    _symbols: frozenset[str]
+    _symbols: frozenset[str] | None
 
     def __init__(self, *args: Node | int) -> None:
         weight, height = 1, 0
@@ -51,7 +51,7 @@ class Node:
         if weight > MAX_WEIGHT or height >= MAX_HEIGHT:
             raise too_large()
         self.args, self.weight, self.height = args, weight, height + 1
-        self._hash = hash((self.tag, args))
+        self._hash, self._symbols = hash((self.tag, args)), None
 
     def __hash__(self) -> int:
         return self._hash
@@ -71,11 +71,14 @@ class Node:
     @property
     def symbols(self) -> frozenset[str]:
         """The names of the symbols that appear."""
-        try:
-            return self._symbols
-        except AttributeError:
-            self._symbols = frozenset().union(*[child.symbols for child in self.children])
-            return self._symbols
+        names = self._symbols
+        if names is None:
+            first, *others = self.children
+            names = first.symbols
+            if others:
+                names = names.union(*[child.symbols for child in others])
+            self._symbols = names
+        return names
 
     def rebuilt(self, visit: Visit) -> Node | int:
         """Return the node with `visit` applied to each child, in normal form again."""

@@ -241,20 +241,23 @@ def _is_settled(facts: Facts, node: Node) -> bool:
     """Whether this is a plain ramp, or an open question about a symbol's range."""
     if not isinstance(node, Condition):
         return facts.settled_bounds(node) is not None
-    if not isinstance(node, Compare):
-        return type(node) is AnyOf and len(node.args) == 2 and _leave_a_gap(facts, *node.args)
-    if node.relation != NONNEGATIVE or node.value.height > 2 or not facts.unrelated(node):
-        return False
-    span = facts.settled_bounds(node.value) if type(node.value) in (Symbol, Sum) else None
-    return span is not None and span[0] < 0 <= span[1]
+    if type(node) is AnyOf and len(node.args) == 2:
+        # `n <= 0 or n >= 3`, say: either may hold, and some value meets neither.
+        a, b = _open_bound(facts, node.args[0]), _open_bound(facts, node.args[1])
+        return bool(a and b and a[0] == b[0] and a[1] == -b[1] and a[2] + b[2] < -1)
+    return _open_bound(facts, node) is not None
 
 
-def _leave_a_gap(facts: Facts, a: Any, b: Any) -> bool:
-    """Whether these are `n <= 0` and `n >= 3`, say, so that some value meets neither."""
-    if not (type(a) is type(b) is Compare and _is_settled(facts, a) and _is_settled(facts, b)):
-        return False
-    total = a.value + b.value
-    return isinstance(total, int) and total < -1
+def _open_bound(facts: Facts, node: Condition) -> tuple[str, int, int] | None:
+    """Return the name, factor and constant of `c*n + k >= 0`, if only its range bears on `n`."""
+    if type(node) is not Compare or node.relation != NONNEGATIVE or not facts.unrelated(node):
+        return None
+    ((atom, factor), *others), constant = split(node.value)
+    if others or type(atom) is not Symbol:
+        return None
+    low, high = facts.bounds(atom)
+    undecided = (factor * low + constant < 0) != (factor * high + constant < 0)
+    return (atom.name, factor, constant) if undecided else None
 
 
 def _reduce(facts: Facts, value: Any) -> Any:
