@@ -9,11 +9,16 @@ from tests.dialects.support import CASES, OP_NAMES, recorded, run
 REPORTS = [json.loads(line) for line in (CASES / "reports.jsonl").read_text().splitlines()]
 
 # In these many cases the runtime happened to raise on a fault, or to crash on a refusal.
-EITHER_ERROR = {"megengine.Subtensor": 21, "openvino.StridedSlice": 13, "tflite.StridedSlice": 7}
+EITHER_ERROR = {
+    "megengine.Subtensor": 21,
+    "openvino.StridedSlice": 13,
+    "tflite.StridedSlice": 7,
+    "mnn.StridedSlice": 1,
+}
 
 
 def test_every_recording_is_here():
-    assert sum(len(recorded(name)) for name in OP_NAMES) == 16_741
+    assert sum(len(recorded(name)) for name in OP_NAMES) == 21_541
 
 
 @pytest.mark.parametrize("name", OP_NAMES)

@@ -47,6 +47,15 @@ def targets() -> tuple[str, ...]:
     return registry.framework_names()
 
 
+def profiles() -> tuple[str, ...]:
+    """Return the names of the back ends that take only part of their framework's slices.
+
+    >>> "tflite:gpu" in profiles()
+    True
+    """
+    return registry.profile_names()
+
+
 def _target(to: object) -> Target:
     if not isinstance(to, str):
         raise SliceError(f"a target is a name such as 'onnx', not {quoted(to)}")
@@ -56,7 +65,7 @@ def _target(to: object) -> Target:
 def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = ()) -> Chain:
     """Return ops of the target that take the same elements at every size that the spec allows.
 
-    `to` is one of `targets()`, an opset as in `"onnx:9"`, or one op as in `"tf.StridedSlice"`.
+    `to` is one of `targets()` or `profiles()`, an opset as in `"onnx:9"`, or one op's name.
     No op is invalid, undefined or hazardous at any such size, and an index that is out of
     range is still refused. An identity gives no ops. Raises `NotExpressibleError`, with the
     shape or assumption that would do, where the target cannot take the slice.
@@ -88,6 +97,10 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
     try:
         for op in ops:
             sizes = conversion.add(op, sizes)
+    except NotExpressibleError as error:
+        if ":" not in target.name:
+            raise
+        raise NotExpressibleError(f"on {target.name}, {error}") from None
     except Indeterminate as error:
         raise NotExpressibleError(
             f"cannot convert to {to}: {error}; give the shape, and a value or a name for each '?'"
@@ -101,9 +114,9 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
 def to_code(chain: Spec, to: str, shape: ShapeLike = None) -> str:
     """Return source that defines `apply(x, ...)`, which runs converted ops in their framework.
 
-    It is C++ for ACL and Python otherwise. A symbol that is a size in `shape` is read from
-    `x`, and the others are parameters, in alphabetical order. Raises `SliceError` for an op
-    of another framework, or a value known only at run time.
+    It is C++ for ACL, JavaScript for WebNN, and Python otherwise. A symbol that is a size in
+    `shape` is read from `x`, and the others are parameters, in alphabetical order. Raises
+    `SliceError` for an op of another framework, or a value known only at run time.
 
     >>> print(to_code(convert("[:k]", "torch"), "torch"))
     import torch
@@ -124,6 +137,22 @@ def to_code(chain: Spec, to: str, shape: ShapeLike = None) -> str:
             raise SliceError("code needs a name for each value known only at run time ('?')")
         op.validate()
     return render(ops, source, None if shape is None else Scope(Facts()).shape(shape))
+
+
+def taken_as_nonnegative(spec: Spec, shape: ShapeLike, assume: Sequence[str]) -> list[str]:
+    """Return the symbols in the bounds that are 0 or more only because nothing says otherwise.
+
+    >>> taken_as_nonnegative("[k:n, j]", ("n", 3), ["j >= 1"])
+    ['k']
+    """
+    scope = open_scope((), assume)
+    sizes = frozenset().union(*map(symbols_of, scope.shape(shape or ())))
+    found = []
+    for name in sorted(free_symbols(ops_of(spec)) - sizes):
+        if scope.facts.bounds(Symbol(name))[0] == 0:
+            loose = open_scope((), [f"signed({name})", *assume]).facts
+            found += [] if loose.proves(Symbol(name) >= 0) else [name]
+    return found
 
 
 def _convert_integers(op: Op, shape: Shape, target: Target, scope: Scope) -> list[Op] | None:
@@ -172,7 +201,8 @@ class _Conversion:
 
     def add(self, op: Op, shape: Shape | None) -> Shape | None:
         """Write one op, and return the shape after it."""
-        if isinstance(op, Squeeze | Unsqueeze) and not op.has_unknowns:
+        limited = self.writers[0].helpers_too
+        if isinstance(op, Squeeze | Unsqueeze) and not (op.has_unknowns or limited):
             self.ops += [op] if op.axes else []
             return shape_after([op], shape, self.scope)
         gap = None

@@ -1,11 +1,13 @@
 """`stridecut convert`."""
 
+import sys
+from shlex import quote
 from typing import Annotated
 
 import typer
 
 from stridecut.cli.options import Assume, Json, Shape
-from stridecut.cli.terminal import print_json, print_line
+from stridecut.cli.terminal import print_json, print_line, printable
 from stridecut.errors import SliceError
 
 
@@ -14,7 +16,10 @@ def convert(
     to: Annotated[
         str,
         typer.Option(
-            "--to", "-t", metavar="TARGET", help="A framework, such as tf, onnx or onnx:9."
+            "--to",
+            "-t",
+            metavar="TARGET",
+            help="A framework, opset or profile: tf, ncnn, onnx:9, tflite:gpu.",
         ),
     ],
     shape: Shape = None,
@@ -27,7 +32,7 @@ def convert(
     Example: stridecut convert "[..., ::-1]" --to onnx --shape h,w,3
     """
     from stridecut.api.convert import convert as convert_spec
-    from stridecut.api.convert import to_code
+    from stridecut.api.convert import taken_as_nonnegative, to_code
     from stridecut.core.text import parse_shape
 
     if as_json and code:
@@ -41,3 +46,6 @@ def convert(
     else:
         for op in ops or [ops]:
             print_line(repr(op))
+    for name in taken_as_nonnegative(spec, sizes, assume or ()):
+        advice = f"to allow a negative one, add --assume {quote(f'signed({name})')}"
+        print(printable(f"note: this takes {name} >= 0; {advice}"), file=sys.stderr)

@@ -1,14 +1,14 @@
 """NumPy: the Python index itself, and the helper ops that have NumPy's meaning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Self
 
 from stridecut.core import index as indices
 from stridecut.core.index import WHOLE, Bound, Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.core.text import parse_indices
-from stridecut.dialects.base.attributes import Axes
-from stridecut.dialects.base.op import Op, axes_reach, is_opaque
+from stridecut.dialects.base.attributes import Axes, Bounds
+from stridecut.dialects.base.op import Op, axes_reach, is_opaque, items
 from stridecut.dialects.base.writing import AxisRange, Plan, Source, Target, Writer
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic import Expr, eq
@@ -107,6 +107,34 @@ class Flip(_AxesOp, name="flip"):
 
     def read(self, shape: Shape, scope: Scope) -> Index:
         return self._mark(len(shape), Range(None, None, -1))
+
+
+class Subsample(_AxesOp, name="subsample"):
+    """`x[::step]` on each axis, with steps above 1. It serves targets that have no step."""
+
+    steps: Bounds
+
+    def validate(self) -> None:
+        self.common_length("axes", "steps")
+        self.check_width("steps")
+        self.check_at_least("steps", 2)
+
+    def entry_axes(self) -> Sequence[int]:
+        return self.axes
+
+    def reach(self) -> Reach:
+        if is_opaque(self.axes):
+            raise Indeterminate(None, "subsample: its axes are known only at run time")
+        return super().reach()
+
+    def read(self, shape: Shape, scope: Scope) -> Index:
+        index = [WHOLE] * len(shape)
+        axes = self.distinct_axes(self.axes, len(shape))
+        for axis, written in zip(axes, items(self.steps, len(axes)), strict=True):
+            step = scope.bound(written, shape[axis])
+            scope.require(step > 1, "the step on axis {} is {}; it must be 2 or more", axis, step)
+            index[axis] = Range(None, None, step)
+        return tuple(index)
 
 
 def _write(plan: Plan) -> list[Op]:

@@ -1,6 +1,7 @@
 """ONNX's Slice, from opset 1 on, as onnxruntime runs it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from stridecut.core.index import WHOLE, Entry, Index, Range
 from stridecut.core.scope import Scope, Shape
@@ -8,7 +9,7 @@ from stridecut.dialects.base.attributes import Axes, Bounds
 from stridecut.dialects.base.listed import RankedSlice
 from stridecut.dialects.base.op import Hazard, Op
 from stridecut.dialects.base.rules import start_inside, starts_before_axis
-from stridecut.dialects.base.writing import Plan, Source, Target, Writer
+from stridecut.dialects.base.writing import BY_RESHAPING, RESHAPING, Plan, Source, Target, Writer
 from stridecut.errors import SliceError, quoted
 from stridecut.symbolic import INT32_MAX, INT64_MAX, INT64_MIN
 
@@ -61,6 +62,8 @@ def _write_without_steps(plan: Plan) -> list[Op]:
 
 
 _HEADER = '''\
+import math
+
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
@@ -68,7 +71,8 @@ from onnx import helper, numpy_helper
 
 def run(name, x, *constants, **attributes):
     """Run one node on a NumPy array, as a model of its own."""
-    inputs = [numpy_helper.from_array(np.int64(c), f"c{i}") for i, c in enumerate(constants)]
+    arrays = [c if isinstance(c, np.ndarray) else np.int64(c) for c in constants]
+    inputs = [numpy_helper.from_array(array, f"c{i}") for i, array in enumerate(arrays)]
     node = helper.make_node(name, ["x", *[c.name for c in inputs]], ["y"], **attributes)
     kind = helper.np_dtype_to_tensor_dtype(x.dtype)
     ends = [[helper.make_tensor_value_info(end, kind, None)] for end in "xy"]
@@ -77,6 +81,7 @@ def run(name, x, *constants, **attributes):
     model.ir_version = max(model.ir_version, 4)
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})[0]'''
 
+_SHAPE_AS_INPUT_SINCE = 5
 _STEPS_SINCE, _NEGATIVE_AXES_SINCE, _AXES_AS_INPUTS_SINCE = 10, 11, 13
 
 
@@ -91,6 +96,7 @@ def target_at(version: str) -> Target:
             _write_without_steps,
             steps="unit",
             flips=True,
+            subsamples=True,
             open_rank="front",
             expressions=False,
         )
@@ -108,7 +114,28 @@ def target_at(version: str) -> Target:
         "flip": "for axis in {axes}:\n"
         '    x = run("Gather", x, range(x.shape[axis])[::-1], axis=axis)',
     }
-    return Target((writer,), Source(_HEADER.replace("OPSET", str(opset)), statements))
+    if opset < _STEPS_SINCE:
+        statements["subsample"] = BY_RESHAPING["subsample"]
+    shape = "shape=shape" if opset < _SHAPE_AS_INPUT_SINCE else "shape"
+    definitions = (
+        f'def reshape(x, shape):\n    return run("Reshape", x, {shape})',
+        "def head(x, axis, count):\n"
+        '    return run("Slice", x, starts=[0], ends=[count], axes=[axis])',
+        'def concat(x, y, axis):\n    return run("Concat", x, y, axis=axis)',
+        *RESHAPING,
+    )
+    header = _HEADER.replace("OPSET", str(opset))
+    return Target((writer,), Source(header, statements, definitions=definitions))
 
 
 TARGET = target_at(str(_AXES_AS_INPUTS_SINCE))
+
+# onnxruntime's providers resolve bounds as its CPU does, once, when the model is compiled.
+_compiled = partial(
+    Writer, Slice, _write, expressions=False, dynamic=False, empty=False, max_rank=5
+)
+PROFILES = {
+    "coreml": Target((_compiled(max_size=16_384),), TARGET.source),
+    "qnn": Target((_compiled(),), TARGET.source),
+    "webnn": Target((_compiled(max_size=INT32_MAX),), TARGET.source),
+}

@@ -1,6 +1,7 @@
 """TFLite's StridedSlice and Slice, as LiteRT's builtin kernels and XNNPACK run them."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from stridecut.core.clamp import range_count, wrap
@@ -18,6 +19,7 @@ from stridecut.dialects.base.writing import (
     Writer,
     one_axis_at_a_time,
 )
+from stridecut.dialects.numpy import Squeeze
 from stridecut.symbolic import (
     INT32_MAX,
     INT32_MIN,
@@ -310,3 +312,33 @@ x = run(
         },
     ),
 )
+
+
+def _write_for_nnapi(plan: Plan) -> list[Op]:
+    """NNAPI's shrink takes a range of one element, which -1:0 is not, and gives no scalar."""
+    picks = [part for part in plan.parts if part.pick]
+    if len(picks) == len(plan.parts) or not all([type(part.stop) is int for part in picks]):
+        kept = Plan([part._replace(pick=False) for part in plan.parts])
+        return [*_write_strided(kept), Squeeze.trusted([part.axis for part in picks])]
+    return _write_strided(plan)
+
+
+# Both delegates copy the bounds out of the model, so those are constants.
+_gpu = partial(Writer, min_rank=3, max_rank=4, clamps=False, expressions=False, empty=False)
+_nnapi = partial(Writer, max_rank=4, expressions=False)
+PROFILES = {
+    "gpu": Target(
+        (
+            _gpu(Slice, Slice.write, steps="unit"),
+            _gpu(StridedSlice, _write_strided, steps="forward", wraps=True, whole_first_axis=(3,)),
+        ),
+        TARGET.source,
+    ),
+    "nnapi": Target(
+        (
+            _nnapi(Slice, Slice.write, steps="unit", clamps=False),
+            _nnapi(StridedSlice, _write_for_nnapi, picks="in range", empty=False),
+        ),
+        TARGET.source,
+    ),
+}

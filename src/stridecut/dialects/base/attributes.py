@@ -64,6 +64,8 @@ type Axes = Annotated[Sequence[int], _or_unknown(list_of(_or_unknown(read_int)))
 type Ints = Annotated[Sequence[int], list_of(read_int)]
 type Bits = Annotated[Sequence[int], list_of(lambda value, role: int(read_flag(value, role)))]
 """A mask written as a list of 0 and 1."""
+type Flags = Annotated[Sequence[bool], list_of(read_flag)]
+"""A mask written as a list of true and false."""
 
 _PLAIN_READERS: dict[object, Reader] = {int: read_int, bool: read_flag, Bound: as_bound}
 
@@ -82,7 +84,7 @@ def reader_for(kind: object, role: str = "an attribute") -> tuple[Reader, bool]:
     if not callable(read):
         raise TypeError(
             f"{role} has the unknown kind {kind!r}; annotate it, without quotes, as int, bool, or "
-            f"one of Axis, Axes, Bound, Bounds, Ints and Bits from {__name__}"
+            f"one of Axis, Axes, Bound, Bounds, Ints, Bits and Flags from {__name__}"
         )
     return read, optional
 

@@ -56,10 +56,7 @@ class Op:
             OP_CLASSES[name] = cls
 
     def __post_init__(self) -> None:
-        values = self.__dict__
-        for key, role, read, may_be_none, _ in self.attributes:
-            if not (may_be_none and values[key] is None):
-                values[key] = read(values[key], role)
+        read_attributes(self)
 
     @classmethod
     def trusted(cls, *values: object) -> Self:
@@ -215,6 +212,14 @@ class Op:
         if len(set(wrapped)) < len(wrapped):
             raise self.invalid(f"{key} {list(axes)} names an axis twice; each may appear once")
         return wrapped
+
+
+def read_attributes(op: Op) -> None:
+    """Check and normalise a new op's attributes. PyTorch can stand in for a function only."""
+    values = op.__dict__
+    for key, role, read, may_be_none, _ in op.attributes:
+        if not (may_be_none and values[key] is None):
+            values[key] = read(values[key], role)
 
 
 def is_opaque(values: Sequence[object] | Unknown) -> bool:

@@ -1,5 +1,6 @@
 """Finding ops by name. A framework's module is imported when one of its ops is first used."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import MISSING
 from functools import cache, lru_cache
@@ -11,7 +12,17 @@ from stridecut.dialects.base.op import OP_CLASSES, Op
 from stridecut.dialects.base.writing import Target
 from stridecut.errors import InvalidSliceError, SliceError, quoted, unknown_name
 
-_PRODUCTS = {"tensorflow": "tf", "litert": "tflite", "tvm": "relax", "jax": "stablehlo"}
+_PRODUCTS = {
+    "tensorflow": "tf",
+    "litert": "tflite",
+    "tvm": "relax",
+    "jax": "stablehlo",
+    "xla": "stablehlo",
+    "trt": "tensorrt",
+    "iree": "mlir",
+    "onnxruntime": "onnx",
+    "ort": "onnx",
+}
 """Names that users try, too far from a target's for a spelling suggestion."""
 
 
@@ -53,22 +64,45 @@ def build_op(name: object, attrs: Mapping[str, object]) -> Op:
     return cls(**attrs)
 
 
+def profile_names() -> tuple[str, ...]:
+    """Return names such as `"tflite:gpu"`. This imports every framework's module."""
+    return tuple([f"{name}:{key}" for name in framework_names() for key in _profiles(name)])
+
+
+def _profiles(name: str) -> Mapping[str, Target]:
+    return getattr(framework(name), "PROFILES", {})
+
+
 @lru_cache(maxsize=64)
 def target(text: str) -> Target:
-    """Return the target for a framework's name, `"onnx:9"`, or the name of one op."""
+    """Return the target for a framework's name, `"onnx:9"`, `"tflite:gpu"` or one op's name."""
     name, colon, version = (part.strip() for part in text.partition(":"))
-    prefix = name.partition(".")[0].lower()
+    prefix, version = name.partition(".")[0].lower(), version.lower()
     if prefix not in framework_names():
-        if prefix in _PRODUCTS:
-            raise SliceError(f"unknown target {quoted(name)}; did you mean {_PRODUCTS[prefix]!r}?")
-        raise SliceError(unknown_name("target", name, framework_names()))
+        raise _unknown_target(text)
     module = framework(prefix)
-    if colon and not hasattr(module, "target_at"):
-        raise SliceError(f"target {prefix} has no versions; write {prefix!r}, not {quoted(text)}")
-    found: Target = module.target_at(version) if colon else module.TARGET
+    found: Target | None = _profiles(prefix).get(version) if colon else module.TARGET
+    if found is None:
+        if not hasattr(module, "target_at") or any(map(str.isalpha, version)):
+            raise _unknown_target(text)
+        found = module.target_at(version)
     if "." not in name:
-        return found
+        return found._replace(name=prefix + colon + version)
     writers = {writer.op.name: writer for writer in found.writers}
     if name not in writers:
+        if (guess := f"{prefix}:{name.partition('.')[2].lower()}") in profile_names():
+            raise SliceError(f"unknown target {quoted(text)}; did you mean {guess!r}?")
         raise SliceError(unknown_name("target", name, [prefix, *writers]))
-    return found._replace(writers=(writers[name],))
+    return found._replace(writers=(writers[name],), name=name + colon + version)
+
+
+def _unknown_target(text: str) -> SliceError:
+    names = (*framework_names(), *profile_names())
+    words = re.findall(r"[a-z]+|\d+", text[:100].lower())
+    spelt = ":".join([_PRODUCTS.get(word, word) for word in words if word != "opset"])
+    guesses = [name for name in names if name == spelt or name.endswith(f":{spelt}")]
+    if re.fullmatch(r"onnx:[1-9]\d?", spelt):
+        guesses = [spelt]
+    if guesses:
+        return SliceError(f"unknown target {quoted(text)}; did you mean {guesses[0]!r}?")
+    return SliceError(unknown_name("target", text, names))

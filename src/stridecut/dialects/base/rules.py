@@ -2,7 +2,7 @@
 
 from stridecut.core.clamp import range_count, range_first, wrap
 from stridecut.core.index import WHOLE, Range
-from stridecut.symbolic import INT64_MAX, Bool, Facts, Int, choose, greatest, least, ne
+from stridecut.symbolic import INT64_MAX, Bool, Facts, Int, choose, greatest, least, ne, simplify
 
 type Bounded = tuple[Int | None, Int | None, Int]
 """`start, stop, step` with no unknowns."""
@@ -51,6 +51,26 @@ def ranges_differ(facts: Facts, size: Int, a: Bounded, b: Bounded) -> Bool:
         | ((count > 0) & moved)
         | ((count > 1) & ne(a[2], b[2]))
     )
+
+
+def where_sound(facts: Facts, sound: Bool, bounds: tuple[Int, Int, Int], count: Int) -> Range:
+    """Return the range where it is `sound`, and elsewhere any range of `count` elements.
+
+    A runtime may take bounds that leave the axis, so long as another axis empties the result.
+    """
+    start, stop, step = bounds
+    sound = simplify(facts, sound)
+    return Range(*[choose(facts, sound, *pair) for pair in ((start, 0), (stop, count), (step, 1))])
+
+
+def counted_range(
+    facts: Facts, size: Int, first: Int, count: Int, step: Int
+) -> tuple[Int, Int, Int]:
+    """Return Python's bounds for `count` elements from `first`, all of them inside the axis."""
+    last = first + (count - 1) * step
+    step = choose(facts, ne(step, 0), step, 1)
+    stop = choose(facts, step > 0, last + 1, choose(facts, last > 0, last - 1, -size - 1))
+    return first, choose(facts, count > 0, stop, first), step
 
 
 def length_excess(facts: Facts, size: Int, bounds: Bounded, limit: int = INT64_MAX) -> Int:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from stridecut.core.index import MAX_RANK
 from stridecut.dialects.base.op import Op
-from stridecut.symbolic import INT64_MAX, INT64_MIN, Bool, Int, where
+from stridecut.symbolic import INT64_MAX, INT64_MIN, Bool, Int, maximum, where
 
 
 class AxisRange(NamedTuple):
@@ -34,6 +34,18 @@ class AxisRange(NamedTuple):
             end = self.size if isinstance(self.size, int) else limit
             stop = where(self.forward, end, ~end)
         return start, stop, self.step
+
+    def counted(self) -> tuple[Int, Int, Int]:
+        """Return first, count and step, for a pick or for bounds that are inside the axis."""
+        _, size, start, stop, step, pick, forward = self
+        if pick:
+            first = start or 0
+            return where(first >= 0, first, first + size), 1, 1
+        if forward is True:
+            first = start or 0
+            return first, ((size if stop is None else stop) - first + step - 1) // step, step
+        first = size - 1 if start is None else start
+        return maximum(first, 0), (first - (-1 if stop is None else stop) - step - 1) // -step, step
 
 
 type Wish = AxisRange | EllipsisType | None
@@ -77,32 +89,57 @@ class Plan(NamedTuple):
         return axes, starts, stops, steps
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Limits:
+    """What a slice op can do. A profile is the same op under narrower limits."""
+
+    steps: Literal["unit", "forward", "any"] = "any"
+    flips: bool = False
+    """Whether the framework has `flip`, to go backward where the op cannot."""
+    subsamples: bool = False
+    """Whether steps are left to `subsample`, since no op of the target has any."""
+    clamps: bool = True
+    """Whether bounds wrap and clamp much as Python's do. If not, they are kept in range."""
+    wraps: bool = False
+    """Whether a bound may count from the end even though it does not clamp."""
+    picks: Literal["never", "in range", "checked"] = "never"
+    """Whether it removes axes, and whether it then refuses an index that is out of range."""
+    unchecked: bool = False
+    """Whether a range outside its axis may be a fault, and so cannot stand for a refused index."""
+    new_axes: Literal["never", "beside a cut", "always"] = "never"
+    open_rank: Literal["never", "front", "nonempty gap", "both ends"] = "never"
+    """Which axes it can name without knowing the rank."""
+    min_rank: int = 0
+    max_rank: int = MAX_RANK
+    whole_first_axis: tuple[int, ...] = ()
+    """The ranks at which it cannot slice axis 0."""
+    max_size: int = INT64_MAX
+    max_batch: int = INT64_MAX
+    """The most that axis 0 may hold at `max_rank`."""
+    safe_steps: range = range(INT64_MIN, INT64_MAX + 1)
+    """The constant steps that it takes on a symbolic or vast size."""
+    expressions: bool = True
+    """Whether a bound may be other than a constant."""
+    dynamic: bool = True
+    """Whether a size may be other than a constant."""
+    empty: bool = True
+    """Whether it takes and gives tensors with no elements."""
+    empty_input: bool = True
+    """Whether it takes one, if it gives them."""
+    helpers_too: bool = False
+    """Whether `min_rank`, `max_rank` and `empty` hold for every tensor, and so for helper ops."""
+    drops_leading_ones: bool = False
+
+
 @dataclass(frozen=True, eq=False)
-class Writer:
-    """How to write one op, and what that op can do. It is never given a plan beyond that.
+class Writer(Limits):
+    """How to write one op. It is never given a plan beyond its limits.
 
     Where bounds are safe need not be stated: the lowering asks the op's own reader.
     """
 
     op: type[Op]
     write: Callable[[Plan], Sequence[Op]]
-    steps: Literal["unit", "forward", "any"] = "any"
-    flips: bool = False
-    """Whether the framework goes backward with `flip`, having no negative step."""
-    clamps: bool = True
-    """Whether bounds wrap and clamp much as Python's do. If not, they are kept in range."""
-    picks: Literal["never", "in range", "checked"] = "never"
-    """Whether it removes axes, and whether it then refuses an index that is out of range."""
-    new_axes: Literal["never", "beside a cut", "always"] = "never"
-    open_rank: Literal["never", "front", "nonempty gap", "both ends"] = "never"
-    """Which axes it can name without knowing the rank."""
-    max_rank: int = MAX_RANK
-    safe_steps: range = range(INT64_MIN, INT64_MAX + 1)
-    """The constant steps that it takes on a symbolic or vast size."""
-    expressions: bool = True
-    empty: bool = True
-    """Whether it takes and gives tensors with no elements."""
-    drops_leading_ones: bool = False
 
 
 def python_function(names: list[str], sizes: list[str], lines: list[str], rank: int | None) -> str:
@@ -116,8 +153,13 @@ class Source(NamedTuple):
 
     header: str
     statements: Mapping[str, str]
-    """For each op's name, lines that update `x`. `{key}` stands for an attribute."""
+    """For each op's name, lines that update `x`.
+
+    `{key}` stands for an attribute, and `{arguments}` for `key=value, ...` of all that are given.
+    """
     size: str = "x.shape[{}]"
+    definitions: Sequence[str] = ()
+    """Python functions, each printed only if the code calls it."""
     show: Callable[[object], str] = repr
     """Writes an attribute in the source's language."""
     function: Callable[[list[str], list[str], list[str], int | None], str] = python_function
@@ -126,10 +168,59 @@ class Source(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A framework's writers, the plainest first."""
+    """A framework's writers, the plainest first. The registry fills in its name."""
 
     writers: tuple[Writer, ...]
     source: Source
+    name: str = ""
+
+    @property
+    def limits(self) -> Limits:
+        return most_able(self.writers)
+
+
+def most_able(writers: Sequence[Writer]) -> Writer:
+    """Return the writer that takes the most steps."""
+    return max(writers, key=lambda writer: ("unit", "forward", "any").index(writer.steps))
+
+
+BY_RESHAPING = {
+    "squeeze": "x = squeeze(x, {axes})",
+    "unsqueeze": "x = unsqueeze(x, {axes})",
+    "subsample": "for axis, step in zip({axes}, {steps}):\n"
+    "    x = subsample(x, axis % len(x.shape), step)",
+}
+"""Statements for a source that has `RESHAPING` among its definitions."""
+
+RESHAPING = (
+    """\
+def squeeze(x, axes):
+    assert all(x.shape[axis] == 1 for axis in axes), "index out of range"
+    gone = [axis % len(x.shape) for axis in axes]
+    return reshape(x, [size for axis, size in enumerate(x.shape) if axis not in gone])""",
+    """\
+def unsqueeze(x, axes):
+    shape = list(x.shape)
+    for axis in sorted(axis % (len(shape) + len(axes)) for axis in axes):
+        shape.insert(axis, 1)
+    return reshape(x, shape)""",
+    '''\
+def subsample(x, axis, step):
+    """Fold the axis into blocks of `step` elements, and keep the first of each."""
+    shape, size = list(x.shape), x.shape[axis]
+    shape[axis] = -(-size // step)
+    if size <= step or 0 in shape:
+        return head(x, axis, shape[axis])
+    if size % step:  # fill the last block, with elements that are then dropped
+        x = concat(x, head(x, axis, -size % step), axis)
+    outer = [shape[0], math.prod(shape[1 : axis + 1])]
+    blocks = reshape(x, [*outer, step, math.prod(shape[axis + 1 :])])
+    return reshape(head(blocks, 2, 1), shape)''',
+)
+"""The helper ops, for a source that imports `math` and defines `reshape(x, shape)`.
+
+`subsample` also needs `head(x, axis, count)` and `concat(x, y, axis)`.
+"""
 
 
 def one_axis_at_a_time(statement: str) -> str:

@@ -35,19 +35,32 @@ def render(ops: Sequence[Op], source: Source, shape: Shape | None) -> str:
             else value
         )
 
-    lines = [
-        source.statements[op.name].format_map(
-            {key: source.show(value) for key, value in _arguments(op, resolve).items()}
-        )
-        for op in ops
-    ]
+    lines = []
+    for op in ops:
+        shown = {key: source.show(value) for key, value in _arguments(op, resolve).items()}
+        given = [f"{key}={shown[key]}" for key, value in op.as_dict.items() if value is not None]
+        lines.append(source.statements[op.name].format(arguments=", ".join(given), **shown))
     function = source.function(parameters, sizes, lines, None if shape is None else len(shape))
-    return f"{source.header}\n\n{function}\n"
+    header = "\n\n\n".join([source.header, *_called(source.definitions, function)])
+    return f"{header}\n\n{function}\n"
+
+
+def _called(definitions: Sequence[str], code: str) -> list[str]:
+    """Return the definitions that the code calls, directly or not."""
+    by_name = {text.removeprefix("def ").partition("(")[0]: text for text in definitions}
+    called: set[str] = set()
+    while names := set(re.findall(r"(?<![\w.])(\w+)\(", code)) & by_name.keys() - called:
+        called |= names
+        code = "\n".join([by_name[name] for name in names])
+    return [text for name, text in by_name.items() if name in called]
 
 
 def _safe_names(symbols: list[str], source: Source) -> dict[str, str]:
     """Name each symbol with a plain identifier that hides nothing that the code uses."""
-    text = re.sub(r"\{\w+\}|\.\w+", "", " ".join([source.header, *source.statements.values()]))
+    text = " ".join([source.header, *source.statements.values(), ""])
+    text = re.sub(r"\{\w+\}|\.\w+", "", text) + " ".join(
+        [definition.partition("(")[0] for definition in source.definitions]
+    )
     taken = {"x", "apply", *dir(builtins), *keyword.kwlist, *source.reserved, *_NAME.findall(text)}
     names = {}
     for symbol in symbols:

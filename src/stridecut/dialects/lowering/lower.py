@@ -1,19 +1,23 @@
 """Turning an index into a framework's ops: flips, slices, then a squeeze and an unsqueeze."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Index, Range, expand
 from stridecut.core.scope import Scope, Shape
 from stridecut.dialects.base.op import Op
-from stridecut.dialects.base.writing import AxisRange, Plan, Wish, Writer
+from stridecut.dialects.base.writing import AxisRange, Plan, Wish, Writer, most_able
 from stridecut.dialects.lowering.helpers import reshapes
-from stridecut.dialects.lowering.plain_integers import SMALL, tightened
+from stridecut.dialects.lowering.plain_integers import SMALL, tightened, widened
 from stridecut.dialects.lowering.spelling import Speller, Spelling, holds, mirrored, pick_range
-from stridecut.dialects.numpy import Flip, Squeeze, Unsqueeze
+from stridecut.dialects.numpy import Flip, Squeeze, Subsample, Unsqueeze
 from stridecut.errors import NotExpressibleError
-from stridecut.symbolic import Bool, Expr, Facts, Int, eq
+from stridecut.symbolic import INT64_MAX, Bool, Expr, Facts, Int, eq, simplify, weight_of
+
+_READABLE = 16
+"""The most nodes in a length that advice may speak of."""
 
 
 class Lowered(NamedTuple):
@@ -42,16 +46,18 @@ def lower(
     """
     wishes = _wishes(index, shape, scope, gap)
     attempts: list[Lowered] = []
-    for position, writer in enumerate(writers, 1):
+    refusals: dict[Writer, NotExpressibleError] = {}
+    for writer in writers:
         try:
             attempt = _Attempt(writer, wishes, scope, before).run(shape, gap)
-        except NotExpressibleError:
-            if position == len(writers) and not attempts:
-                raise
+        except NotExpressibleError as error:
+            refusals[writer] = error
             continue
         if attempt.cost() <= (False, 0, 1):
             return attempt
         attempts.append(attempt)
+    if not attempts:
+        raise refusals[most_able(writers)]
     return min(attempts, key=Lowered.cost)
 
 
@@ -105,18 +111,30 @@ class _Attempt:
         writer, speller = self.writer, self.speller
         self.wishes = [self._plain(wish) for wish in self.wishes]
         parts = Plan(self.wishes).parts
-        slices = any([not c.whole and not (c.pick and c.size == 1) for c in parts])
-        if slices and not writer.empty:
-            self._need_elements(parts)
+        slices = any(map(_slices, parts))
+        self._check_steps(parts)
+        ops: list[Op] = []
+        if slices and gap is None and (spare := self._spare_axes(parts)):
+            ops, parts = [Unsqueeze(range(spare))], Plan(self._pad(spare)).parts
+        reshaped = None in self.wishes or any([part.pick for part in parts])
+        if slices or (reshaped and writer.helpers_too):
+            self._check_sizes(parts, gap)
         vanished = self._vanishing(parts) if slices and writer.drops_leading_ones else 0
         spellings = [self._spell(part) for part in parts]
-        flipped = [part.axis for part, way in zip(parts, spellings, strict=True) if way.flip]
+        ways = {part.axis: way for part, way in zip(parts, spellings, strict=True)}
         plans = self._plans(spellings)
         padded = bool(plans) and self._check_rank(shape, gap, plans)
-        ops: list[Op] = [Flip(flipped)] if flipped else []
+        if flipped := [axis for axis, way in ways.items() if way.flip]:
+            ops.append(Flip(flipped))
         for plan in plans:
             ops += writer.write(plan)
-        ops += reshapes(self.wishes, plans[-1] if plans else Plan(()), vanished)
+        if thinned := {axis: way.step for axis, way in ways.items() if way.step != 1}:
+            ops.append(Subsample.trusted(tuple(thinned), tuple(thinned.values())))
+        scalars = not (writer.helpers_too and writer.min_rank)
+        ops += reshapes(self.wishes, plans[-1] if plans else Plan(()), vanished, scalars)
+        if not writer.clamps:  # a writer works out sizes without knowing the facts
+            tidy = partial(simplify, speller.scope.facts)
+            ops = [op.map_bounds(tidy) if op.weight else op for op in ops]
         for condition in speller.unmet(ops, shape):
             speller.need(condition, "cannot take this slice at these sizes; give a known shape")
         if padded and gap is not None:
@@ -124,6 +142,66 @@ class _Attempt:
             kept = sum(not (type(wish) is AxisRange and wish.pick) for wish in front)
             ops = [Unsqueeze([gap]), *ops, Squeeze([kept])]
         return Lowered(ops, speller.missing, speller.scope)
+
+    def _spare_axes(self, parts: list[AxisRange]) -> int:
+        """Return how many axes of length 1 must go in front, for the op to take the rank."""
+        spare = max(self.writer.min_rank - len(parts), 0)
+        if not spare and len(parts) in self.writer.whole_first_axis and _slices(parts[0]):
+            if len(parts) == self.writer.max_rank:
+                raise self.speller.refuse(f"cannot slice axis 0 at rank {len(parts)}")
+            return 1
+        return spare
+
+    def _pad(self, spare: int) -> list[Wish]:
+        """Put axes in front, as picks, so that the last `squeeze` removes them again."""
+        front: list[Wish] = [AxisRange(axis, 1, 0, 1, pick=True) for axis in range(spare)]
+        self.wishes = front + [
+            wish._replace(axis=wish.axis + spare) if type(wish) is AxisRange else wish
+            for wish in self.wishes
+        ]
+        return self.wishes
+
+    def _check_steps(self, parts: list[AxisRange]) -> None:
+        """Refuse a constant step that the op cannot take, before any proof is tried."""
+        writer = self.writer
+        for part in parts:
+            if type(step := part.step) is not int or writer.steps == "any":
+                continue
+            if step < 0 and not writer.flips:
+                raise self.speller.refuse(f"cannot go backward, as axis {part.axis} does")
+            vast = step not in range(-SMALL, SMALL)  # it may take one element, and need no step
+            if abs(step) > 1 and writer.steps == "unit" and not (writer.subsamples or vast):
+                raise self.speller.refuse(f"has no steps, but axis {part.axis} has step {step}")
+
+    def _check_sizes(self, parts: list[AxisRange], gap: int | None) -> None:
+        writer, speller = self.writer, self.speller
+        sizes = [part.size for part in parts]
+        if gap is not None and not (writer.dynamic and writer.empty):
+            raise speller.refuse("needs the rank here; give a shape")
+        if not writer.dynamic and not all([type(size) is int for size in sizes]):
+            raise speller.refuse("takes only fixed sizes; give a shape with numbers")
+        if len(sizes) > writer.max_rank and (writer.helpers_too or writer.subsamples):
+            raise self._too_high(len(sizes))
+        if writer.helpers_too:
+            result = self.wishes.count(None) + sum(not part.pick for part in parts)
+            for name, rank in (("input", len(sizes)), ("result", result)):
+                if not writer.min_rank <= rank <= writer.max_rank:
+                    raise speller.refuse(
+                        f"has tensors of rank {writer.min_rank} to {writer.max_rank} only, "
+                        f"but the {name} has rank {rank}"
+                    )
+        for axis, size in enumerate(sizes):
+            batch = axis == 0 and len(sizes) == writer.max_rank
+            if (most := min(writer.max_size, writer.max_batch if batch else INT64_MAX)) < INT64_MAX:
+                speller.need(size <= most, f"takes a size up to {most} there, not {size}")
+            if not writer.empty_input:
+                speller.need(size > 0, "cannot take a tensor with no elements")
+        if not writer.empty:
+            self._need_elements(parts)
+
+    def _too_high(self, rank: int) -> NotExpressibleError:
+        reason = f"takes rank {self.writer.max_rank} at most, but the input has rank {rank}"
+        return self.speller.refuse(reason)
 
     def _plain(self, wish: Wish) -> Wish:
         if type(wish) is not AxisRange or wish.pick or wish.whole or _is_settled(wish):
@@ -135,9 +213,11 @@ class _Attempt:
 
     def _need_elements(self, parts: list[AxisRange]) -> None:
         for part in parts:
-            self.speller.need(
-                self._count(part) > 0, "cannot take or give a tensor with no elements"
-            )
+            count = self._count(part)
+            if weight_of(count) > _READABLE:
+                self.speller.ask_for_plain_bounds(part.size, part[2:5], count > 0)
+                count = self._count(part)
+            self.speller.need(count > 0, "cannot take or give a tensor with no elements")
             if part.pick and not holds(self.before, inside := _in_range(part)):
                 self.speller.missing.append(inside)  # no empty range could stand for the refusal
 
@@ -152,25 +232,54 @@ class _Attempt:
     def _spell(self, part: AxisRange) -> Spelling:
         writer = self.writer
         if part.pick:
-            if writer.picks == "checked" or (
-                writer.picks == "in range" and holds(self.before, _in_range(part))
-            ):
+            takes_it = writer.picks == "in range" and (
+                writer.expressions or type(part.start) is int
+            )
+            if writer.picks == "checked" or (takes_it and holds(self.before, _in_range(part))):
                 return Spelling(False, [part])
             part, pick = part._replace(pick=False), True
             if part.size == 1 and part.start == 0:
                 return Spelling(False, ())
+            if writer.unchecked and not holds(self.before, _in_range(part)):
+                return self._spell_unproved_pick(part)
         elif part.whole:
             return Spelling(False, ())
         else:
             pick = False
+        if writer.subsamples and part.step not in (1, -1):
+            return self._spell_thinned(part)
         if _is_settled(part) and (writer.steps != "unit" or part.step in (1, -1)):
-            flip = writer.flips and not part.forward
+            flip = writer.flips and writer.steps != "any" and not part.forward
             if flip and isinstance(size := part.size, int):
                 bounds: Any = mirrored(part[2:5])
                 part = tightened(part.axis, size, range(size)[slice(*bounds)])
             if part.forward or writer.steps == "any":
                 return Spelling(flip, () if part.whole else [part])
         return self.speller.spell(part.axis, part.size, part[2:5], pick)
+
+    def _spell_unproved_pick(self, part: AxisRange) -> Spelling:
+        """Spell a range that is empty wherever the index is out of range, so `squeeze` fails."""
+        speller = Speller(self.writer, self.speller.scope)
+        speller.scope.facts = self.before
+        spelling = speller.spell(part.axis, part.size, part[2:5], pick=False)
+        if speller.missing:
+            self.speller.missing.append(_in_range(part))
+        self.speller.scope.placeholders = speller.scope.placeholders
+        return spelling
+
+    def _spell_thinned(self, part: AxisRange) -> Spelling:
+        """`x[a:b:s]` is `x[a:b:1][::s]` going forward, and `x[a:b:-1][::-s]` going backward."""
+        speller = self.speller
+        sign = -1 if speller.scope.facts.proves(part.step < 0) else 1
+        if not self.writer.expressions and type(part.step) is not int:
+            raise speller.refuse(f"takes only a constant step here, not {part.step}; bind it")
+        speller.need(part.step * sign > 1, "needs to know the sign of the step")
+        bounds: Any = part[1:5]
+        if _is_settled(part):
+            dense = widened(part.axis, bounds[0], range(bounds[0])[slice(*bounds[1:])])
+        else:
+            dense = part._replace(step=sign)
+        return self._spell(dense)._replace(step=part.step * sign)
 
     def _plans(self, spellings: list[Spelling]) -> list[Plan]:
         """Gather each axis's parts into rounds. Axes come and go in the last round only."""
@@ -202,13 +311,17 @@ class _Attempt:
         if writer.drops_leading_ones:
             rank -= next((axis for axis, size in enumerate(shape) if size != 1), 0)
         if rank > writer.max_rank:
-            raise refuse(f"takes rank {writer.max_rank} at most, but the input has rank {rank}")
+            raise self._too_high(rank)
         if gap is None:
             return False
         from_back = any(... in plan.trimmed().entries for plan in plans)
         if writer.open_rank == "never" or (from_back and writer.open_rank == "front"):
             raise refuse("needs the rank here; give a shape, with None for unknown sizes")
         return from_back and writer.open_rank == "nonempty gap"
+
+
+def _slices(part: AxisRange) -> bool:
+    return not part.whole and not (part.pick and part.size == 1)
 
 
 def _in_range(pick: AxisRange) -> Bool:

@@ -9,7 +9,7 @@ from stridecut.core.scope import Shape
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.writing import AxisRange, Plan, Writer
 from stridecut.dialects.lowering.helpers import reshapes
-from stridecut.dialects.numpy import Flip
+from stridecut.dialects.numpy import Flip, Subsample
 
 SMALL = 2**29
 """Below this size, no framework overflows on bounds that are inside the axis."""
@@ -30,6 +30,15 @@ def tightened(axis: int, size: int, taken: range) -> AxisRange:
     return _new(AxisRange, (axis, size, taken.start, stop, step, False, step > 0))
 
 
+def widened(axis: int, size: int, taken: range) -> AxisRange:
+    """Return the range without a step that `subsample` thins to these positions.
+
+    It is a whole number of steps long wherever the axis allows, which saves padding.
+    """
+    end = max(min(taken.start + len(taken) * taken.step, size), -1)
+    return tightened(axis, size, range(taken.start, end, 1 if taken.step > 0 else -1))
+
+
 @lru_cache(maxsize=256)
 def _plainest(writers: tuple[Writer, ...], steps: bool, picks: bool, new_axes: bool) -> Writer:
     def shortfall(writer: Writer) -> tuple[bool, int]:
@@ -43,7 +52,8 @@ def lower_integers(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> l
     """Return the ops, or `None` for a symbol, a bad index or anything near a target's limits."""
     wishes: list[Any] = []
     counts: list[int] = []
-    steps = picks = new_axes = False
+    steps = new_axes = False
+    picks = 0
     for entry in expand(index, len(shape)):
         if entry is None:
             wishes.append(None)
@@ -74,18 +84,27 @@ def lower_integers(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> l
                 _new(AxisRange, (axis, size, entry % size, entry % size + 1, 1, True, True))
             )
             counts.append(1)
-            picks = True
+            picks += 1
         else:
             return None
-    writer = _plainest(writers, steps, picks, new_axes) if len(writers) > 1 else writers[0]
-    if len(wishes) > writer.max_rank or (steps and writer.steps == "unit"):
+    writer = _plainest(writers, steps, picks > 0, new_axes) if len(writers) > 1 else writers[0]
+    rank = len(counts)
+    if (
+        len(wishes) > writer.max_rank
+        or rank - picks * writer.helpers_too < writer.min_rank
+        or (steps and writer.steps == "unit" and not writer.subsamples)
+        or (0 in counts and not (writer.empty and (writer.empty_input or 0 not in shape)))
+        or (rank in writer.whole_first_axis and counts[0] != shape[0])
+        or (writer.max_size < SMALL and max(shape or [0]) > min(writer.max_size, writer.max_batch))
+    ):
         return None
-    return _write(writer, wishes, counts) if writer.empty or 0 not in counts else None
+    return _write(writer, wishes, counts)
 
 
-def _write(writer: Writer, wishes: Sequence[Any], counts: list[int]) -> list[Op]:
+def _write(writer: Writer, wishes: Sequence[Any], counts: list[int]) -> list[Op] | None:
     entries: list[AxisRange | None] = []
     flipped: list[int] = []
+    thinned: dict[int, int] = {}
     slices = helped = False
     for part in wishes:
         if part is None:
@@ -97,16 +116,26 @@ def _write(writer: Writer, wishes: Sequence[Any], counts: list[int]) -> list[Op]
             axis, size, start, stop, step, pick, forward = part
             if pick and writer.picks == "never":
                 part, helped = tightened(axis, size, range(start, stop)), True
-            elif not forward and writer.flips:
-                flipped.append(axis)
-                part = tightened(axis, size, range(size - 1 - start, size, -step)[: counts[axis]])
+            elif step != 1 and writer.steps != "any":
+                taken = range(size)[start:stop:step]
+                if not forward:
+                    if not writer.flips:
+                        return None
+                    flipped.append(axis)
+                    taken = range(size - 1 - start, size, -step)[: counts[axis]]
+                if writer.subsamples and taken.step > 1:
+                    thinned[axis] = taken.step
+                part = (widened if axis in thinned else tightened)(axis, size, taken)
             slices = slices or part.start is not None
         entries.append(part)
     ops: list[Op] = [Flip.trusted(flipped)] if flipped else []
+    plan = Plan(entries if slices else ())
+    if slices:
+        ops += writer.write(plan)
+    if thinned:
+        ops.append(Subsample.trusted(tuple(thinned), tuple(thinned.values())))
     if not slices:
-        return ops + reshapes(wishes, Plan(()))
-    plan = Plan(entries)
-    ops += writer.write(plan)
+        return ops + reshapes(wishes, plan)
     vanished = 0
     while writer.drops_leading_ones and vanished < len(counts) - 1 and counts[vanished] == 1:
         vanished += 1

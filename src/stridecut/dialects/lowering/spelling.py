@@ -4,6 +4,7 @@ Spellings are tried from the plainest, and the op's own reader judges each one.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from stridecut.core.clamp import range_count, wrap
@@ -39,10 +40,11 @@ EFFORT = 4 * QUICK
 
 
 class Spelling(NamedTuple):
-    """A flip, if `flip`, and then each part in turn."""
+    """A flip, if `flip`, then each part in turn, and then `subsample`, if `step` is not 1."""
 
     flip: bool
     parts: Sequence[AxisRange]
+    step: Int = 1
 
 
 def holds(facts: Facts, condition: Bool) -> bool:
@@ -90,6 +92,33 @@ class Speller:
                 raise self.refuse(reason)
             self.missing.append(condition)
             self.scope.facts = facts.assume(condition)
+
+    def ask_for_plain_bounds(self, size: Int, bounds: Bounded, filled: Bool) -> None:
+        """Ask for bounds inside the axis, if the range may be empty.
+
+        That asks for a little more than `filled`, in conditions that people can read, and it
+        spares every later proof the cases of wrapping and clamping.
+        """
+        facts, (start, stop, step) = self.scope.facts, bounds
+        forward = facts.decide(step > 0)
+        if forward is None or holds(facts, filled):
+            return
+        if not forward:
+            start, stop, _ = mirrored(bounds)
+        asked: list[Bool] = []
+        places: list[Int] = []
+        for bound, absent in ((start, 0), (stop, size)):
+            if bound is None:
+                places.append(absent)
+                continue
+            wraps = facts.proves(bound < 0) if forward else not facts.proves(bound >= 0)
+            asked.append(bound < 0 if wraps else bound >= 0)
+            places.append(bound + size if wraps else bound)
+        asked += [places[0] >= 0, places[0] < places[1], places[1] <= size]
+        with suppress(Undecided):
+            if facts.example(*asked, effort=EFFORT) is not None:
+                for condition in asked:
+                    self.need(condition, "cannot take or give a tensor with no elements")
 
     def unmet(self, ops: Sequence[Op], shape: Shape, meant: Bounded | None = None) -> list[Bool]:
         """Return what may fail to hold, of all that makes the ops valid, safe and `meant`."""
@@ -155,12 +184,12 @@ class Speller:
                     return spelling
             self.need(bounds[2] > 0, "needs to know the sign of the step")
         unmet = [False]
-        for absolute in (False, True) if self.writer.clamps else (True,):
+        for absolute in (False, True) if self.writer.clamps or self.writer.wraps else (True,):
             for pieces in self._respellings(size, bounds, absolute):
                 spelling, lacking = self._judge(axis, size, pieces, absolute, pick)
                 if not lacking:
                     return spelling
-                if absolute and False in unmet:
+                if (absolute or not self.writer.expressions) and False in unmet:
                     unmet = lacking
         if not ask:
             raise self.refuse("cannot be proved right at every size here; give a known shape")
@@ -213,6 +242,9 @@ class Speller:
                 piece = self._absolute(size, piece, pick)
             if not self._within_reach(piece, forward):
                 return Spelling(flip, parts), [False]
+            if not absolute and not writer.clamps:
+                inside = [(b >= -size) & (b <= size) for b in piece[:2] if b is not None]
+                unmet += [condition for condition in inside if not holds(facts, condition)]
             part = AxisRange(axis, size, *piece, False, forward)
             unmet += self.unmet(writer.write(Plan([part._replace(axis=0)])), (size,), piece)
             parts.append(part)
