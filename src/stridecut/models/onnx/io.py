@@ -1,17 +1,20 @@
 """Reading and writing ONNX files, without loading external weights."""
 
 import os
-import shutil
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from copy import deepcopy
+from functools import partial
+from itertools import count
+from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from stat import S_ISREG
+from typing import TYPE_CHECKING, NamedTuple
 
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
 from stridecut.models.files import require_onnx, shown
-from stridecut.output import whole_file
+from stridecut.output import check_outputs, whole_files
 
 if TYPE_CHECKING:
     from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 _MAX_MESSAGE = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 2**16  # lets every platform map the data
 _MIN_SPILL = 1_024
+_CHUNK = 2**20
 
 
 class Model(NamedTuple):
@@ -151,9 +155,10 @@ def _external(proto: ModelProto, content: bytes | None) -> list[tuple[TensorProt
 
 def _data_file(model: Path, location: str) -> Path:
     """Return the file that a location names, refusing one outside the model's folder."""
-    file = Path(os.path.realpath(model.parent / location))
-    # A download cache links the model and its data into one store.
-    folders = (Path(os.path.realpath(model.parent)), Path(os.path.realpath(model)).parent)
+    # A download cache links the model and its data into one store; a user links the model alone.
+    folders = (model.parent.resolve(), model.resolve().parent)
+    files = [(folder / location).resolve() for folder in folders]
+    file = next(filter(os.path.exists, files), files[0])
     if os.path.isabs(location) or not any(map(file.is_relative_to, folders)):
         raise SliceError(
             f"external data {quoted(location, 300)} is not a relative path inside the "
@@ -179,28 +184,39 @@ def read_external(model: Model, tensor: TensorProto, size: int) -> bytes | None:
 def save(proto: ModelProto, output: str | os.PathLike[str], source: Path | None = None) -> None:
     """Write a model that was read from `source`, whole or not at all.
 
-    In another folder, external data is copied to `OUTPUT.data`. Weights that do not fit
-    a 2 GB file go there too. In both cases `proto` is changed to point at that file.
-    Refuses to replace the source or its data.
+    External data that a runtime could not reach from the output is copied to a file beside
+    it, as are weights that do not fit a 2 GB file, and `proto` is changed to point there.
+    Replaces neither the source, nor its data, nor any earlier data file.
     """
     target, content = Path(output), _serialised(proto)
-    external = _external(proto, content) if source else []
-    locations = sorted({place.location for _, place in external})
-    files = {location: _data_file(source, location) for location in locations if source}
+    external = _external(proto, content)
+    files = _data_files(external, source)
     inputs = [source, *files.values()] if source else []
-    moved = source and files and os.path.realpath(source.parent) != os.path.realpath(target.parent)
-    with ExitStack() as stack:
-        scratch = stack.enter_context(whole_file(target, *inputs))
-        if moved or content is None:
-            beside = target.with_name(f"{target.name}.data")
-            with stack.enter_context(whole_file(beside, *inputs)).open("wb") as data:
-                if moved:
-                    _copy_external(external, files, data, beside.name)
-                if (content := _serialised(proto)) is None:
-                    _spill(proto, data, beside.name)
-                    content = _serialised(proto)
-        if content is None:
-            raise SliceError("the model is above 2 GB even without its raw weights")
+    (real,) = check_outputs([target], *inputs)
+    folder = target.parent.resolve()
+    if (files or content is None) and real.parent != folder:
+        raise SliceError(
+            f"the output {shown(target)} is a link into another folder, so its weights would "
+            "not lie beside it; give the file's own path"
+        )
+    # Runtimes follow no link out of the model's folder, and `onnx.load` follows none at all.
+    reached = all([Path(os.path.normpath(folder / name)) == file for name, file in files.items()])
+    data = _DataFile()
+    if not reached:
+        data.add_files(external, files)
+    if content is None:
+        data.add_weights(_tensors(proto))
+    beside = data.path_beside(target) if data.parts else None
+    if beside:
+        data.point(beside.name)
+        content = _serialised(proto)
+    if content is None:
+        raise SliceError("the model is above 2 GB even without its raw weights")
+    paths = [beside, target] if beside and not beside.exists() else [target]
+    with whole_files(paths, *inputs) as (*weights, scratch):
+        for path in weights:
+            with path.open("wb") as stream:
+                stream.writelines(data.chunks())
         scratch.write_bytes(content)
 
 
@@ -214,42 +230,87 @@ def _serialised(proto: ModelProto) -> bytes | None:
     return content if len(content) <= _MAX_MESSAGE else None
 
 
-def _align(data: BinaryIO) -> int:
-    data.write(bytes(-data.tell() % _ALIGNMENT))
-    return data.tell()
+def _length(tensor: TensorProto) -> int:
+    """Return how many bytes a tensor's elements take."""
+    from onnx import helper
+
+    try:
+        narrow = re.match(r"(?:U?INT|FLOAT)([246])(?!\d)", tensor.DataType.Name(tensor.data_type))
+        size = helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    except KeyError, ValueError:
+        raise SliceError(f"tensor {quoted(tensor.name)} has an unknown element type") from None
+    return (prod(tensor.dims) * (int(narrow[1]) if narrow else 8 * size) + 7) // 8
 
 
-def _point(tensor: TensorProto, place: _Place) -> None:
-    tensor.data_location = tensor.EXTERNAL
-    del tensor.external_data[:]
-    for key, value in place._asdict().items():
-        if value is not None:
-            tensor.external_data.add(key=key, value=str(value))
-
-
-def _copy_external(
-    external: list[tuple[TensorProto, _Place]], files: dict[str, Path], data: BinaryIO, name: str
-) -> None:
-    extents = {}
-    for location, file in files.items():
-        if not file.is_file():
-            raise SliceError(f"the model's external data {quoted(location, 300)} is missing")
-        start = _align(data)
-        with file.open("rb") as original:
-            shutil.copyfileobj(original, data)
-        extents[location] = start, data.tell() - start
+def _data_files(external: list[tuple[TensorProto, _Place]], source: Path | None) -> dict[str, Path]:
+    """Return the file at each location, having made sure that it holds its tensors."""
+    files: dict[str, Path] = {}
     for tensor, (location, offset, length) in external:
-        start, size = extents[location]
-        if offset + (length or 0) > size:
-            raise SliceError(f"the model's external data {quoted(location, 300)} is truncated")
-        if length is None and not offset:
-            length = size  # the file's end no longer marks the tensor's
-        _point(tensor, _Place(name, start + offset, length))
+        name = f"the model's external data {quoted(location, 300)}"
+        if source is None:
+            raise SliceError(f"{name} cannot be found from a ModelProto; give the model's path")
+        if location not in files:
+            files[location] = _data_file(source, location)
+        if not files[location].is_file():
+            raise SliceError(f"{name} is missing")
+        if offset + (length or _length(tensor)) > files[location].stat().st_size:
+            raise SliceError(f"{name} is truncated")
+    return files
 
 
-def _spill(proto: ModelProto, data: BinaryIO, name: str) -> None:
-    for tensor in _tensors(proto):
-        if len(content := tensor.raw_data) >= _MIN_SPILL:
-            _point(tensor, _Place(name, _align(data), len(content)))
-            data.write(content)
+class _DataFile:
+    """The layout of a file of weights, which is read from its parts only as it is written."""
+
+    def __init__(self) -> None:
+        self.parts: list[tuple[int, Path | bytes]] = []
+        self.size = 0
+        self._extents: list[tuple[TensorProto, int, int]] = []
+
+    def _add(self, part: Path | bytes, size: int) -> int:
+        gap = -self.size % _ALIGNMENT
+        self.parts.append((gap, part))
+        self.size += gap + size
+        return self.size - size
+
+    def add_files(self, external: list[tuple[TensorProto, _Place]], files: dict[str, Path]) -> None:
+        starts = {file: self._add(file, file.stat().st_size) for file in sorted({*files.values()})}
+        for tensor, (location, offset, length) in external:
+            # The file's end no longer marks the tensor's.
+            self._extents.append(
+                (tensor, starts[files[location]] + offset, length or _length(tensor))
+            )
+
+    def add_weights(self, tensors: Iterable[TensorProto]) -> None:
+        for tensor in tensors:
+            if len(content := tensor.raw_data) >= _MIN_SPILL:
+                self._extents.append((tensor, self._add(content, len(content)), len(content)))
+
+    def point(self, location: str) -> None:
+        for tensor, offset, length in self._extents:
             tensor.ClearField("raw_data")
+            tensor.data_location = tensor.EXTERNAL
+            del tensor.external_data[:]
+            for key, value in _Place(location, offset, length)._asdict().items():
+                tensor.external_data.add(key=key, value=str(value))
+
+    def chunks(self) -> Iterator[bytes]:
+        for gap, part in self.parts:
+            yield bytes(gap)
+            if isinstance(part, bytes):
+                yield part
+            else:
+                with part.open("rb") as original:
+                    yield from iter(partial(original.read, _CHUNK), b"")
+
+    def path_beside(self, model: Path) -> Path:
+        """Return a name that is free or holds this already: another model may need the others."""
+        names = (f"{model.name}{f'.{n}' if n > 1 else ''}.data" for n in count(1))
+        paths = map(model.with_name, names)
+        return next(path for path in paths if not os.path.lexists(path) or self._is_at(path))
+
+    def _is_at(self, path: Path) -> bool:
+        status = path.lstat()
+        if not S_ISREG(status.st_mode) or status.st_nlink > 1 or status.st_size != self.size:
+            return False
+        with path.open("rb") as stream:
+            return all(stream.read(len(chunk)) == chunk for chunk in self.chunks())
