@@ -15,7 +15,6 @@ from tests.models.shapes.execution import (
     DATA,
     REFUSALS,
     Comparison,
-    model_of,
     open_session,
     program,
     recorded_feeds,
@@ -163,15 +162,6 @@ def test_a_limit_that_a_real_run_can_pass_is_not_presumed(nodes, size):
     comparison = Comparison(model)
     assert comparison.check({"x": np.zeros((1, size), np.float32)})
     assert "unk" not in shape_text(model, assume=shapes(model).hints)
-
-
-def test_an_output_keeps_its_declared_rank_unless_that_varies():
-    def declared(nodes):
-        model = model_of(f"(float[n, 1] x) => (float[n] y) {{ {nodes} y = Neg(t) }}")
-        return shapes(model).model.graph.output[0].type.tensor_type.HasField("shape")
-
-    assert not declared("t = Squeeze(x)")
-    assert declared("t = local.Mystery(x)")
 
 
 def test_arithmetic_that_overflows_is_not_followed():

@@ -27,6 +27,10 @@ def output_names(body: BodyProto) -> list[str]:
     return [value if isinstance(value, str | bytes) else value.name for value in body.output]
 
 
+def op_name(node: NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain else str(node.op_type)
+
+
 def keep_only[T: Message](
     field: RepeatedCompositeFieldContainer[T], wanted: Callable[[T], bool]
 ) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from onnx import GraphProto
+from onnx import GraphProto, ValueInfoProto
 
 from stridecut.models.onnx.shapes.constants import BOOL, INT64
 from stridecut.models.onnx.shapes.results import OPAQUE, Tensor
@@ -35,7 +35,7 @@ def _either(call: Call, test: Bool | None, a: Tensor, b: Tensor) -> Tensor:
         return a
     dtype = a.dtype or b.dtype
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
-        return Tensor(dtype)
+        return Tensor(dtype, loss=a.loss or b.loss, ranks_vary=None not in (a.shape, b.shape))
     sizes = [select(call, test, x, y, INT64) for x, y in zip(a.shape, b.shape, strict=True)]
     shape = tuple([call.fresh() if size is None else size for size in sizes])
     if a.values is None or b.values is None or a[:2] != b[:2]:
@@ -80,13 +80,13 @@ class _Iteration:
         ]
         return Tensor(before.dtype, tuple(sizes))
 
-    def run(self, lead: Sequence[Tensor], tail: Sequence[Tensor], skip: int) -> list[Tensor]:
-        """Return the body's outputs, of which the carried ones start at `skip`."""
+    def run(self, lead: Sequence[Tensor]) -> list[Tensor]:
+        """Return a Loop body's outputs: its condition, the carried ones, and the scanned ones."""
         rounds = 0
         while True:
             forget = self.walker.checkpoint()
-            outputs = self.walker.enter(self.call, "body", [*lead, *self.carried, *tail], None)
-            results = outputs[skip:] + [OPAQUE] * len(self.carried)
+            outputs = self.walker.enter(self.call, "body", [*lead, *self.carried], None)
+            results = outputs[1:] + [OPAQUE] * len(self.carried)
             widened = list(map(self._widened, self.carried, results, strict=False))
             if widened == self.carried:
                 return outputs
@@ -101,6 +101,21 @@ class _Iteration:
         axis = wrapped(axis, len(shape) + 1)
         return Tensor(tensor.dtype, (*shape[:axis], count, *shape[axis:]))
 
+    def perhaps_stacked(self, tensor: Tensor, declared: ValueInfoProto) -> Tensor:
+        """After no rounds, onnxruntime makes up even the rank from the body's declaration."""
+        call, kind = self.call, declared.type.tensor_type
+        if tensor.shape is None or not kind.HasField("shape"):
+            return Tensor(tensor.dtype)
+        if len(tensor.shape) != len(kind.shape.dim):
+            return Tensor(tensor.dtype)
+        sizes: list[Int] = [call.fresh()]
+        for size, dim in zip(tensor.shape, kind.shape.dim, strict=True):
+            stated = dim.HasField("dim_value")
+            if stated and call.analysis.trust and self.varies(size):
+                size, call.trusted = dim.dim_value, True
+            sizes.append(size if stated and size == dim.dim_value else call.fresh())
+        return Tensor(tensor.dtype, tuple(sizes))
+
 
 def _counter(graph: GraphProto, position: int, dtype: int) -> Tensor:
     """onnxruntime passes the round and the condition in whichever rank the body declares."""
@@ -114,12 +129,12 @@ def _loop(walker: Walker, call: Call) -> list[Tensor]:
     starts = _truth(call, call[1]) is True or not call.has(1)
     trips = call[0].values[0] if call[0].values and call[0].dtype == INT64 else None
     iteration = _Iteration(walker, call, call.operands[2:])
-    outputs = iteration.run([_counter(graph, 0, INT64), _counter(graph, 1, BOOL)], (), 1)
+    outputs = iteration.run([_counter(graph, 0, INT64), _counter(graph, 1, BOOL)])
     results = list(map(iteration.outside, iteration.carried))
     scanned = outputs[1 + len(results) :]
     if not starts or (call.has(0) and (trips is None or not facts.proves(trips >= 1))):
-        # After no rounds, onnxruntime makes up even the rank from the body's annotations.
-        return results + [Tensor(tensor.dtype) for tensor in scanned]
+        declared = graph.output[1 + len(results) :]
+        return results + list(map(iteration.perhaps_stacked, scanned, declared, strict=False))
     if trips is None or not _never_stops(graph, outputs):
         trips = call.fresh()
     return results + [iteration.stacked(tensor, trips) for tensor in scanned]
@@ -136,13 +151,25 @@ def _never_stops(graph: GraphProto, outputs: Sequence[Tensor]) -> bool:
 
 
 def _scan(walker: Walker, call: Call) -> list[Tensor]:
-    states = len(call.inputs) - call.number("num_scan_inputs")
-    if call.body.opset < 9 or not 0 <= states < len(call.inputs):
+    if call.body.opset >= 9:
+        return _scanned(walker, call, call.operands)
+    # Opset 8 takes the lengths first, and every tensor has a batch axis.
+    tensors = call.operands[1:]
+    batches = [tensor.shape[0] for tensor in tensors if tensor.shape]
+    rows = [Tensor(tensor.dtype, tensor.shape and tensor.shape[1:]) for tensor in tensors]
+    batch = call.agree(batches, "the batch sizes") if batches else call.fresh()
+    results = _scanned(walker, call, rows)
+    return [Tensor(t.dtype, None if t.shape is None else (batch, *t.shape)) for t in results]
+
+
+def _scanned(walker: Walker, call: Call, inputs: Sequence[Tensor]) -> list[Tensor]:
+    states = len(inputs) - call.number("num_scan_inputs")
+    if not 0 <= states < len(inputs):
         walker.enter(call, "body", (), None)
         return []
     input_axes, output_axes = call.numbers("scan_input_axes"), call.numbers("scan_output_axes")
     lengths, rows = [], []
-    for position, tensor in enumerate(call.operands[states:]):
+    for position, tensor in enumerate(inputs[states:]):
         sizes, axis = list(tensor.shape or ()), (input_axes[position:] or [0])[0]
         if -len(sizes) <= axis < len(sizes):
             lengths.append(sizes.pop(axis))
@@ -150,9 +177,10 @@ def _scan(walker: Walker, call: Call) -> list[Tensor]:
         else:
             rows.append(Tensor(tensor.dtype))
     length = call.agree(lengths, "the scanned lengths") if lengths else call.fresh()
-    iteration = _Iteration(walker, call, call.operands[:states])
-    scanned = iteration.run((), rows, 0)[states:]
-    return list(map(iteration.outside, iteration.carried)) + [
+    iteration = _Iteration(walker, call, inputs[:states])
+    # Unlike a Loop, a Scan fails if a round changes the shape of its state.
+    scanned = walker.enter(call, "body", [*iteration.carried, *rows], None)[states:]
+    return iteration.carried + [
         iteration.stacked(tensor, length, (output_axes[position:] or [0])[0])
         for position, tensor in enumerate(scanned)
     ]

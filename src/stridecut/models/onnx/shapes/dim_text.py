@@ -5,8 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from stridecut.errors import SliceError
-from stridecut.symbolic import Int, maximum, minimum
-from stridecut.symbolic.parsing import clean, dotted_name, read_int, syntax_tree
+from stridecut.symbolic import Int, clean, dotted_name, maximum, minimum, read_int, syntax_tree
 
 _MAX_TEXT = 2_000
 _ROUND_DOWN = ("floor", "floortoint")

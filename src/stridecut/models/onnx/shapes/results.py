@@ -10,10 +10,19 @@ from stridecut.dialects.onnx import Slice
 from stridecut.errors import SliceError
 from stridecut.models.onnx.io import BodyProto, Model
 from stridecut.models.onnx.shapes.symbols import Symbols
-from stridecut.symbolic import Bool, Facts, Int
+from stridecut.symbolic import Bool, Facts, Int, Symbol
 
 if TYPE_CHECKING:
     from onnx import NodeProto, TypeProto
+
+
+class Loss(NamedTuple):
+    """A node at which a rank or a size ceased to be known."""
+
+    op: str
+    """Its op type, after its domain if it has one."""
+    node: str
+    for_want_of_a_rule: bool
 
 
 class Tensor(NamedTuple):
@@ -32,6 +41,12 @@ class Tensor(NamedTuple):
     """For a sequence of known length, its tensors."""
     trusted: bool = False
     """Whether this rests on a shape that the file declares for an op that has no rule."""
+    optional: bool = False
+    """Whether this is an optional value, whose content is the one item."""
+    loss: Loss | None = None
+    """For unknown rank, where that began."""
+    ranks_vary: bool = False
+    """Whether no one rank holds on every input, as after a Squeeze without axes."""
 
     @property
     def basis(self) -> Literal["proved", "trusted", "missing"]:
@@ -47,7 +62,7 @@ class Tensor(NamedTuple):
             self.shape and tuple(map(change, self.shape)),
             self.values and tuple(map(change, self.values)),
             self.items and tuple([item.map(change) for item in self.items]),
-            self.trusted,
+            *self[4:],
         )
 
 
@@ -150,6 +165,12 @@ class Analysis:
     firm_limits: set[Bool] = field(default_factory=set)
     """Those that are presumed even where a real run could pass them."""
     gaps: list[Gap] = field(default_factory=list)
+    origins: dict[str, Loss] = field(default_factory=dict)
+    """For each fresh symbol, where it was made."""
+    varying: set[str] = field(default_factory=set)
+    """The fresh symbols that count elements of data, as after a NonZero."""
+    labelled: dict[str, Symbol] = field(default_factory=dict)
+    """The fresh symbols that stand for the labels in trusted declarations."""
 
     @cached_property
     def doubted_ops(self) -> set[str]:

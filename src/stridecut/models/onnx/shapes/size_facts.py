@@ -3,33 +3,35 @@
 from collections import ChainMap
 from collections.abc import Iterable
 from math import prod
-from typing import TYPE_CHECKING
 
 from stridecut.models.conditions import plainly
 from stridecut.models.onnx.shapes.results import Body, OnnxSlice, Tensor
-from stridecut.models.onnx.shapes.symbols import ANONYMOUS, Symbols
+from stridecut.models.onnx.shapes.symbols import Symbols
 from stridecut.symbolic import (
+    AnyOf,
     Bool,
     Condition,
     Expr,
     Facts,
+    FloorDiv,
     Int,
+    Node,
+    Product,
+    Select,
     Symbol,
     any_of,
     conjuncts,
+    factors_of,
     negate,
     simplify,
+    split,
     substitute,
     symbols_of,
+    transform,
+    walk,
     weight_of,
     where,
 )
-from stridecut.symbolic.conditions import AnyOf
-from stridecut.symbolic.expr import FloorDiv, Node, Product, Select, factors_of, split
-from stridecut.symbolic.rewriting import transform, walk
-
-if TYPE_CHECKING:
-    from onnx import TensorShapeProto
 
 # Each new fact copies the old ones, and each proof reads them. These keep time linear.
 _MAX_RELATIONS = 64
@@ -60,22 +62,11 @@ class FreshSymbols:
     def __init__(self, symbols: Symbols) -> None:
         self._symbols = symbols
         self.order: dict[str, int] = {}
-        self.labelled: dict[str, Symbol] = {}
-        """Those that stand for the labels in trusted declarations."""
 
     def make(self) -> Symbol:
         name = self._symbols.unused(f"unk{len(self.order)}")
         self.order[name] = len(self.order)
         return Symbol(name)
-
-    def for_declared(self, dim: TensorShapeProto.Dimension) -> Int:
-        """Return the size that a declared dimension states. One label is one size."""
-        size, label = self._symbols.read(dim), str(dim.dim_param)
-        if size is not None or label in ANONYMOUS:
-            return self.make() if size is None else size
-        if label not in self.labelled:
-            self.labelled[label] = self.make()
-        return self.labelled[label]
 
 
 class SizeFacts:

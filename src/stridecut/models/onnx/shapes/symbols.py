@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from stridecut.core.index import AXIS_SIZE
 from stridecut.models.onnx.shapes.dim_text import read_claim
-from stridecut.symbolic import Int, Symbol, symbols_of
-from stridecut.symbolic.parsing import CONSTANTS
+from stridecut.models.onnx.shapes.size_text import arithmetic
+from stridecut.symbolic import CONSTANTS, Int, Symbol, symbols_of
 
 if TYPE_CHECKING:
     from onnx import TensorShapeProto, ValueInfoProto
@@ -76,6 +76,10 @@ class Symbols:
             found = f"{name}_{count}"
         return found
 
+    def is_free(self, label: str) -> bool:
+        """Whether a label can stand in an expression without meaning something else."""
+        return _is_plain(label) and label not in self._taken
+
     def determine(self, value: object) -> bool:
         """Whether an expression or condition mentions input sizes alone."""
         return all([name in self.axes for name in symbols_of(value)])
@@ -94,7 +98,7 @@ class Symbols:
         """Return the `dim_param` for a size."""
         if type(size) is Symbol:
             return self.labels.get(size.name, size.name)
-        text = str(size)
+        text = arithmetic(size)
         while text in self._by_label:  # that label names an input axis, whatever its size
             text = f"({text})"
         return text

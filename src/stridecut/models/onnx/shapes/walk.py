@@ -1,27 +1,32 @@
 """One pass over a model, node by node, through its subgraphs and function calls."""
 
 from collections.abc import Callable, Iterable, MutableSequence, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
-from itertools import chain, repeat
+from itertools import chain, repeat, zip_longest
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto
+from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, ValueInfoProto
 
 from stridecut.core.index import MAX_RANK
+from stridecut.core.scope import Shape
 from stridecut.errors import LimitError
 from stridecut.models.onnx.shapes import constants
 from stridecut.models.onnx.shapes.control import CONTROL_FLOW
+from stridecut.models.onnx.shapes.gaps import bridged
 from stridecut.models.onnx.shapes.results import (
     OPAQUE,
     Analysis,
     Body,
-    Gap,
+    Loss,
     NodeRequirement,
     Tensor,
 )
 from stridecut.models.onnx.shapes.rules import fallback
-from stridecut.models.onnx.shapes.rules.call import RULES, Call, Unreadable
+from stridecut.models.onnx.shapes.rules.call import RULES, Call, Unreadable, outputs_of
 from stridecut.models.onnx.shapes.size_facts import FreshSymbols, SizeFacts, has_cases
+from stridecut.models.onnx.shapes.user_rules import USER_RULES
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
 
 MAX_DEPTH = 64
@@ -93,7 +98,7 @@ class Walk:
         for value in graph.input:
             if value.name in analysis.symbols.shapes:
                 shape = analysis.symbols.shapes[value.name]
-                main.tensors[value.name] = Tensor(value.type.tensor_type.elem_type, shape)
+                main.tensors[value.name] = self._input(value, shape)
         try:
             self._nodes(main, size_facts)
         except _Restart:
@@ -101,12 +106,19 @@ class Walk:
         self._close(size_facts, 0)
         for requirement in analysis.requirements:
             if requirement.body.guard is True and requirement.enforced:
-                size_facts.learn(
-                    requirement.condition
-                )  # also those too costly to carry along the way
+                size_facts.learn(requirement.condition)  # the costly ones too, now
         for body in size_facts.bodies:
             body.facts = size_facts.facts
         return None
+
+    def _input(self, value: ValueInfoProto, shape: Shape | None) -> Tensor:
+        content = value.type.optional_type.elem_type.tensor_type
+        if content.HasField("shape"):
+            sizes = map(self.analysis.symbols.read, content.shape.dim)
+            shape = tuple([self.fresh.make() if size is None else size for size in sizes])
+            return Tensor(items=(Tensor(content.elem_type, shape),), optional=True)
+        loss = Loss("input", str(value.name), False) if shape is None else None
+        return Tensor(value.type.tensor_type.elem_type, shape, loss=loss)
 
     @property
     def _opset(self) -> int:
@@ -233,7 +245,7 @@ class Walk:
                 call = Call(node, inputs, attributes, body, size_facts, self.analysis)
                 outputs = self._outputs(call)
                 if len(outputs) < len(node.output) or any([t.shape is None for t in outputs]):
-                    outputs = self._with_declared(call, outputs)
+                    outputs = bridged(call, outputs)
             for position, name in enumerate(node.output):
                 if name:
                     tensors[name] = outputs[position] if position < len(outputs) else OPAQUE
@@ -241,11 +253,11 @@ class Walk:
     def _outputs(self, call: Call) -> list[Tensor]:
         node = call.node
         op, domain = node.op_type, _domain(node.domain)
-        call.trusted = bool(self.analysis.gaps) and any([t and t.trusted for t in call.inputs])
+        call.trusted = any([t and t.trusted for t in call.inputs])
         graphs = [name for name, a in call.attributes.items() if a.type == AttributeProto.GRAPH]
-        function = (
-            None if (domain, op) in RULES else self.functions.get((domain, op, node.overload))
-        )
+        function = self.functions.get((domain, op, node.overload))
+        if function is not None and ((domain, op) in RULES or (domain, op) in USER_RULES):
+            function = None
         if call.trusted and function is None:
             call.size_facts = call.size_facts.on_trust()
         if graphs:
@@ -267,7 +279,7 @@ class Walk:
         else:
             outputs = self._bounded(call, self._apply(call, domain))
             self._consider_restart(call, first)
-        if len(self.fresh.order) == made:
+        if len(self.fresh.order) == made and call.has_rule and (domain, op) not in USER_RULES:
             size_facts.results[key] = outputs
             if op == "Slice" and function is None and len(self.analysis.slices) > slices:
                 size_facts.slices[key] = self.analysis.slices[-1]
@@ -279,22 +291,41 @@ class Walk:
             return rule(self, call)
         for name in graphs:
             self.enter(call, name, (), None)
-        return []
+        key = (domain, call.node.op_type)
+        call.has_rule = key in RULES or key in USER_RULES
+        return self._apply(call, domain) if call.has_rule else []
 
     def _apply(self, call: Call, domain: str) -> list[Tensor]:
-        rule = RULES.get((domain, call.node.op_type))
+        key = (domain, call.node.op_type)
         outputs: list[Tensor] = []
-        if rule is not None:
-            try:
-                found = rule(call)
-                outputs = found if isinstance(found, list) else [found]
-            except _MALFORMED:
-                pass
-        if len(outputs) >= len(call.node.output):
-            return outputs
+        if key in USER_RULES:
+            return USER_RULES[key](call)
+        if key in RULES:
+            with suppress(*_MALFORMED):
+                outputs = outputs_of(RULES[key], call)
+            if len(outputs) >= len(call.node.output):
+                return outputs
+        elif not fallback.knows(*key):
+            call.has_rule = False
+            return []
+        version, made = self.frames[-1].opsets.get(domain, 1), len(self.fresh.order)
         # An op has a rule here because ONNX's sizes for it are missing or not always true.
-        version = self.frames[-1].opsets.get(domain, 1)
-        return outputs + fallback.infer(call, domain, version, rule is None)[len(outputs) :]
+        outputs += fallback.infer(call, domain, version, key not in RULES)[len(outputs) :]
+        whole = outputs and len(self.fresh.order) == made and None not in [t.shape for t in outputs]
+        if whole or key in RULES or not (body := fallback.function_body(call, domain, version)):
+            return outputs
+        defined = self._expand(call, body)
+        return [_plainer(call, *pair) for pair in zip_longest(outputs, defined, fillvalue=OPAQUE)]
+
+    def _expand(self, call: Call, function: FunctionProto) -> list[Tensor]:
+        """Walk the body that defines a standard op, and forget it: it is no part of the model."""
+        forget, limits = self.checkpoint(), len(self.analysis.limits)
+        size_facts = call.size_facts.child()
+        outputs = self._call(replace(call, size_facts=size_facts), function)
+        presumed = self.analysis.limits[limits:]
+        forget()
+        self.analysis.limits += [limit._replace(body=call.body) for limit in presumed]
+        return [tensor.map(size_facts.settled)._replace(loss=None) for tensor in outputs]
 
     def _bounded(self, call: Call, outputs: list[Tensor]) -> list[Tensor]:
         """Give up on what has outgrown the limits, so that each node takes bounded time."""
@@ -311,37 +342,14 @@ class Walk:
         def element[T](value: T) -> T | None:
             return None if getattr(value, "weight", 0) > _MAX_VALUE_WEIGHT else value
 
-        outputs = [
-            Tensor(dtype, None, None, items)
-            if shape is None or len(shape) > MAX_RANK
-            else Tensor(dtype, tuple(map(size, shape)), values and tuple(map(element, values)))
-            for dtype, shape, values, items, _ in outputs
-        ]
-        return _marked(outputs) if call.trusted else outputs
+        def bounded(tensor: Tensor) -> Tensor:
+            dtype, shape, values = tensor[:3]
+            if shape is None or len(shape) > MAX_RANK:
+                return tensor._replace(shape=None, values=None)
+            return Tensor(dtype, tuple(map(size, shape)), values and tuple(map(element, values)))
 
-    def _with_declared(self, call: Call, outputs: list[Tensor]) -> list[Tensor]:
-        """Record a node that loses a rank, and go on from the file's word if it has no rule."""
-        node, body = call.node, call.body
-        outputs = outputs + [OPAQUE] * (len(node.output) - len(outputs))
-        lost = [i for i, name in enumerate(node.output) if name and outputs[i].basis == "missing"]
-        key = (_domain(node.domain), node.op_type)
-        if not lost or (*key, node.overload) in self.functions:
-            return outputs
-        if key in RULES or (not key[0] and key[1] in CONTROL_FLOW) or fallback.knows(*key):
-            if all([tensor is None or tensor.basis != "missing" for tensor in call.inputs]):
-                self.analysis.gaps.append(Gap(node, body, False))
-            return outputs
-        for position in lost:
-            kind = body.declared.get(node.output[position])
-            if kind is not None and self.analysis.trust:
-                sizes = tuple(map(self.fresh.for_declared, kind.shape.dim))
-                ranked = kind.HasField("shape") and len(sizes) <= MAX_RANK
-                outputs[position] = Tensor(
-                    kind.elem_type, sizes if ranked else None, trusted=ranked
-                )
-        bridged = all([outputs[position].shape is not None for position in lost])
-        self.analysis.gaps.append(Gap(node, body, bridged))
-        return outputs
+        outputs = list(map(bounded, outputs))
+        return _marked(outputs) if call.trusted else outputs
 
     def _consider_restart(self, call: Call, first_requirement: int) -> None:
         if call.size_facts is not self.root or not self.may_restart:
@@ -356,6 +364,13 @@ class Walk:
         self.ranges += found
         if found and self.has_cases:
             raise _Restart
+
+
+def _plainer(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    """Merge two accounts of one tensor."""
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return b if a.shape is None and b.basis != "missing" else a
+    return Tensor(a.dtype, tuple(map(call.size_facts.plainest, zip(a.shape, b.shape, strict=True))))
 
 
 def _marked(tensors: Iterable[Tensor]) -> list[Tensor]:

@@ -7,14 +7,25 @@ from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import AttributeProto, NodeProto
+from onnx import AttributeProto, NodeProto, TensorShapeProto
 
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
+from stridecut.models.onnx.graph import op_name
 from stridecut.models.onnx.shapes.constants import INTEGER_RANGES, MAX_VALUES
-from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Body, NodeRequirement, Tensor
+from stridecut.models.onnx.shapes.results import (
+    OPAQUE,
+    Analysis,
+    Body,
+    Loss,
+    NodeRequirement,
+    Tensor,
+)
 from stridecut.models.onnx.shapes.size_facts import SizeFacts, is_cheap
+from stridecut.models.onnx.shapes.symbols import ANONYMOUS
 from stridecut.symbolic import Bool, Facts, Int, Symbol, eq
+
+MICROSOFT, NCHWC = "com.microsoft", "com.microsoft.nchwc"
 
 
 class Unreadable(Exception):
@@ -33,6 +44,8 @@ class Call:
     analysis: Analysis
     trusted: bool = False
     """Whether an input rests on a declared shape. If so, `size_facts` is a branch of the body's."""
+    has_rule: bool = True
+    """Whether stridecut, ONNX, the model's functions or the user say anything of the op."""
 
     # The node.
 
@@ -51,6 +64,10 @@ class Call:
         if shape is None:
             raise Unreadable
         return shape
+
+    def like(self, shape: Iterable[Int] | None, position: int = 0) -> Tensor:
+        """Return a tensor of this shape, with the element type of an input."""
+        return Tensor(self[position].dtype, None if shape is None else tuple(shape))
 
     def number(self, name: str, default: int = 0) -> int:
         return self.attributes[name].i if name in self.attributes else default
@@ -89,7 +106,31 @@ class Call:
         return self.size_facts.facts
 
     def fresh(self) -> Symbol:
-        return self.size_facts.fresh.make()
+        """Return a new symbol, for a size that is not known."""
+        symbol = self.size_facts.fresh.make()
+        self.analysis.origins[symbol.name] = self.loss()
+        return symbol
+
+    def loss(self) -> Loss:
+        """Return the node to blame for what is not known here: this one, or one before it."""
+        node = self.node
+        own = Loss(op_name(node), str(node.name or [*node.output, ""][0]), not self.has_rule)
+        earlier = [tensor.loss for tensor in self.inputs if tensor and tensor.loss]
+        return earlier[0] if earlier and self.has_rule else own
+
+    def declared_size(self, dim: TensorShapeProto.Dimension) -> Int:
+        """Return the size that the file states. One label is one size."""
+        size, label = self.analysis.symbols.read(dim), str(dim.dim_param)
+        if size is not None or label in ANONYMOUS:
+            return self.fresh() if size is None else size
+        if label not in self.analysis.labelled:
+            self.analysis.labelled[label] = self.fresh()
+        return self.analysis.labelled[label]
+
+    def varying(self) -> Symbol:
+        """Return a fresh symbol for a size that no expression in the inputs' sizes can be."""
+        self.analysis.varying.add((symbol := self.fresh()).name)
+        return symbol
 
     def require(self, condition: Bool, reason: str, *values: object, enforced: bool = True) -> None:
         """State what the node fails without. It becomes a fact if runtimes enforce it."""
@@ -165,7 +206,8 @@ def moved(shape: Iterable[Int], move: Callable[..., object], *sources: Tensor) -
         and all([source.shape is not None and is_small(source.shape) for source in sources])
         and is_small(shape)
     ):
-        array = np.asarray(move(*map(elements, sources)), object)
+        with np.errstate(all="ignore"):  # NumPy would report the flags that a float op has left
+            array = np.asarray(move(*map(elements, sources)), object)
         if array.shape == shape:
             return Tensor(sources[0].dtype, shape, tuple(array.ravel().tolist()))
     return Tensor(sources[0].dtype, shape)
@@ -175,6 +217,11 @@ type Rule = Callable[[Call], Tensor | list[Tensor]]
 
 RULES: dict[tuple[str, str], Rule] = {}
 """By domain and op type. A rule returns the node's first outputs; the rest are unknown."""
+
+
+def outputs_of(rule: Rule, call: Call) -> list[Tensor]:
+    found = rule(call)
+    return found if isinstance(found, list) else [found]
 
 
 def rule(names: str, domain: str = "") -> Callable[[Rule], Rule]:

@@ -4,36 +4,28 @@ from collections import Counter
 from functools import partial, reduce
 
 from stridecut.core.scope import Shape
-from stridecut.models.onnx.shapes.constants import INT32, INT64, INTEGER_RANGES
+from stridecut.models.onnx.shapes.constants import INT64, INTEGER_RANGES
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, rule
 from stridecut.models.onnx.shapes.rules.elementwise import broadcast
 from stridecut.models.onnx.shapes.rules.integers import INTEGER_OPS, fitted
-from stridecut.symbolic import quotient
 
 
-@rule("MatMul MatMulInteger QLinearMatMul")
+def _operand(call: Call, position: int, letter: str) -> Shape:
+    """Return a factor's shape, after the transpositions that some products make first."""
+    shape = call.shape(position)
+    if call.number(f"transBatch{letter}") and len(shape) > 2:
+        shape = (*shape[1:-1], shape[0], shape[-1])
+    return shape[:-2] + shape[-2:][::-1] if call.number(f"trans{letter}") else shape
+
+
+@rule("MatMul Gemm")
 def _matrix_product(call: Call) -> Tensor:
-    op = call.node.op_type
-    left, right = call.shape(0), call.shape(3 if op == "QLinearMatMul" else 1)
+    left, right = _operand(call, 0, "A"), _operand(call, 1, "B")
     call.agree((left[-1], right[-2:][0]), "the inner sizes")
     columns = right[-1:] if len(right) > 1 else ()
     shape = broadcast(call, [left[:-2], right[:-2]]) + left[-2:-1] + columns
-    dtype = {"MatMulInteger": INT32, "QLinearMatMul": call[7].dtype}.get(op, call[0].dtype)
-    return Tensor(dtype or call[1].dtype, shape)
-
-
-@rule("MatMulNBits", "com.microsoft")
-def _packed_product(call: Call) -> Tensor:
-    return Tensor(call[0].dtype, (*call.shape()[:-1], call.number("N")))
-
-
-@rule("Gemm")
-def _general_product(call: Call) -> Tensor:
-    rows, inner = call.shape(0)[:: -1 if call.number("transA") else 1]
-    other, columns = call.shape(1)[:: -1 if call.number("transB") else 1]
-    call.agree((inner, other), "the inner sizes")
-    return Tensor(call[0].dtype, (rows, columns))
+    return Tensor(call[0].dtype or call[1].dtype, shape)
 
 
 @rule("Einsum")
@@ -54,28 +46,7 @@ def _einsum(call: Call) -> Tensor:
         once = [label for label, count in Counter(terms).items() if count == 1 and label.isalpha()]
         result = "." * ("." in found) + "".join(sorted(once))
     parts = [broadcast(call, found[label]) for label in result if label != "." or "." in found]
-    return Tensor(call[0].dtype, tuple([size for part in parts for size in part]))
-
-
-@rule("Attention")
-def _attention(call: Call) -> list[Tensor]:
-    def by_heads(position: int, attribute: str) -> Shape:
-        if len(shape := call.shape(position)) == 4:
-            return shape
-        (batch, length, width), heads = shape, call.number(attribute)
-        return batch, heads, length, quotient(call.facts, width, heads)
-
-    batch, heads, length, _ = by_heads(0, "q_num_heads")
-    keys, values = by_heads(1, "kv_num_heads"), by_heads(2, "kv_num_heads")
-    total = keys[2] + (call.shape(4)[2] if call.has(4) else 0)
-    flat = len(call.shape()) == 3
-    result = (batch, length, heads * values[3]) if flat else (batch, heads, length, values[3])
-    return [
-        Tensor(call[0].dtype, result),
-        Tensor(call[1].dtype, (batch, keys[1], total, keys[3])),
-        Tensor(call[2].dtype, (batch, keys[1], total, values[3])),
-        Tensor(call[0].dtype, (batch, heads, length, total)),
-    ]
+    return call.like(tuple([size for part in parts for size in part]))
 
 
 def _reduced(call: Call, axes: list[int]) -> Shape:

@@ -11,9 +11,9 @@ from stridecut.core.scope import Shape
 from stridecut.models.onnx.shapes.constants import BOOL, FLOATS, INTEGER_RANGES
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules import floats, integers
-from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, rule
+from stridecut.models.onnx.shapes.rules.call import MICROSOFT, Call, Unreadable, moved, rule
 from stridecut.models.onnx.shapes.rules.integers import BOOLEAN_OPS, COMPARISONS, INTEGER_OPS
-from stridecut.symbolic import Int, choose, eq, greatest, ne
+from stridecut.symbolic import Int, choose, eq, greatest, ne, quotient
 
 _FOLLOWED = {BOOL: (*BOOLEAN_OPS,)} | dict.fromkeys(FLOATS, (*floats.FLOAT_OPS,))
 _FOLLOWED |= dict.fromkeys(INTEGER_RANGES, (*INTEGER_OPS, *COMPARISONS))
@@ -106,6 +106,8 @@ def _converted(call: Call, source: int, target: int, value: Any) -> object:
     facts = call.facts
     if value is None or source == target:
         return value
+    if source in FLOATS and target == BOOL:
+        return value != 0 if isinstance(value, float) else None
     if source in FLOATS:
         whole = floats.to_integer(facts, value) if target in INTEGER_RANGES else None
         if whole is None:
@@ -141,12 +143,28 @@ def _identity(call: Call) -> Tensor:
 @rule("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Tanh Erf Exp Log Sqrt Reciprocal")
 @rule("Round Sigmoid HardSigmoid HardSwish Swish Softplus Softsign Elu Selu Celu Gelu Mish")
 @rule("LeakyRelu ThresholdedRelu Shrink Softmax LogSoftmax Hardmax CumSum Trilu BitwiseNot LRN")
-@rule("LayerNormalization SimplifiedLayerNormalization InstanceNormalization BatchNormalization")
-@rule("GroupNormalization LpNormalization MeanVarianceNormalization ScatterND ScatterElements")
-@rule("Gelu FastGelu QuickGelu BiasSoftmax RotaryEmbedding SkipLayerNormalization", "com.microsoft")
-@rule("SkipSimplifiedLayerNormalization", "com.microsoft")
+@rule("InstanceNormalization GroupNormalization LpNormalization MeanVarianceNormalization")
+@rule("ScatterND ScatterElements")
 def _same_shape(call: Call) -> Tensor:
-    return Tensor(call[0].dtype, call[0].shape)
+    return call.like(call[0].shape)
+
+
+@rule("BiasSplitGelu SwiGLU", MICROSOFT)
+def _gated(call: Call) -> Tensor:
+    """One half of the last axis gates the other, unless the halves come as two inputs."""
+    *rows, width = call.shape()
+    apart = call.node.op_type == "SwiGLU" and call.has(1)
+    return call.like((*rows, width if apart else quotient(call.facts, width, 2)))
+
+
+@rule("GemmaRotaryEmbedding", MICROSOFT)
+def _rotate_both(call: Call) -> list[Tensor]:
+    return [call.like(call[position].shape, position) for position in (1, 3)]
+
+
+@rule("LinearAttentionGate", MICROSOFT)
+def _two_gates(call: Call) -> list[Tensor]:
+    return [call.like(call[0].shape)] * 2
 
 
 @rule("PRelu")
@@ -154,4 +172,4 @@ def _leaky(call: Call) -> Tensor:
     if call.body.opset < 7:
         raise Unreadable
     # The specification broadcasts the slope alone, but onnxruntime broadcasts both.
-    return Tensor(call[0].dtype, broadcast(call, [call.shape(0), call.shape(1)]))
+    return call.like(broadcast(call, [call.shape(0), call.shape(1)]))

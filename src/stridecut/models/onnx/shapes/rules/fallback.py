@@ -1,10 +1,12 @@
 """ONNX's own inference for one node, with our sizes passed through it as names."""
 
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from itertools import repeat
+from typing import Any
 
 import onnx
-from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper
+from onnx import AttributeProto, FunctionProto, NodeProto, TensorProto, TypeProto, helper
 
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules.call import Call
@@ -55,6 +57,42 @@ def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tens
     return [Tensor(dtype, shape and tuple(map(read, shape))) for dtype, shape in outputs]  # type: ignore[arg-type]
 
 
+def function_body(call: Call, domain: str, version: int) -> FunctionProto | None:
+    """Return the nodes by which ONNX defines an op, with the defaults of its attributes."""
+    node = NodeProto(op_type=call.node.op_type, domain=domain)
+    try:
+        schema = onnx.defs.get_schema(node.op_type, version, domain)
+        node.input.extend([f"in{i}" if tensor else "" for i, tensor in enumerate(call.inputs)])
+        node.output.extend(call.node.output)
+        _set_attributes(node, [(k, a.SerializeToString()) for k, a in call.attributes.items()])
+        function = _definition(schema, version, node, call.operands)
+    except Exception:  # it has none, or its builder refuses the node
+        return None
+    defaults = [attribute.default_value for attribute in schema.attributes.values()]
+    function.attribute_proto.extend([default for default in defaults if default.type])
+    return function
+
+
+def _definition(schema: Any, version: int, node: NodeProto, inputs: list[Tensor]) -> FunctionProto:
+    if not schema.has_context_dependent_function:
+        latest = max(v for v in schema.function_opset_versions if v <= version)
+        return FunctionProto.FromString(schema.get_function_with_opset_version(latest))
+    latest = max(v for v in schema.context_dependent_function_opset_versions if v <= version)
+    shapes = [t.shape and [n if isinstance(n, int) else None for n in t.shape] for t in inputs]
+    types = map(helper.make_tensor_type_proto, [t.dtype for t in inputs], shapes, strict=True)
+    return FunctionProto.FromString(
+        schema.get_context_dependent_function_with_opset_version(
+            latest, node.SerializeToString(), [kind.SerializeToString() for kind in types]
+        )
+    )
+
+
+def _set_attributes(node: NodeProto, attributes: Iterable[tuple[str, bytes]]) -> None:
+    for name, content in attributes:
+        node.attribute.append(AttributeProto.FromString(content))
+        node.attribute[-1].name = name  # a function's caller may know it by another
+
+
 def _probed(described: Described | None) -> Described | None:
     if described is None or described[1] is None:
         return described
@@ -92,9 +130,7 @@ def _infer(
     try:
         node = NodeProto(op_type=op, domain=domain, output=[f"out{i}" for i in range(count)])
         node.input.extend([f"in{i}" if described else "" for i, described in enumerate(inputs)])
-        for name, content in attributes:
-            node.attribute.append(AttributeProto.FromString(content))
-            node.attribute[-1].name = name  # a function's caller may know it by another
+        _set_attributes(node, attributes)
         types = {name: helper.make_tensor_type_proto(d, n) for name, (d, n, _) in given.items()}
         data: dict[str, TensorProto] = {
             name: helper.make_tensor(name, dtype, sizes, values)  # type: ignore[arg-type]

@@ -1,13 +1,16 @@
 """Sizes that pass through floats, followed only as far as no rounding can change them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from math import isfinite
+from typing import SupportsFloat
 
 import numpy as np
 
 from stridecut.models.onnx.shapes.constants import FLOATS
 from stridecut.models.onnx.shapes.rules.integers import truncated
-from stridecut.symbolic import Bool, Facts, Int, quotient, simplify, weight_of
+from stridecut.symbolic import Bool, Facts, Int, greatest, quotient, simplify, weight_of
 
 _MAX_DENOMINATOR = 2**10  # 0.1 is stored as n / 2**27, whose multiples round at once
 
@@ -55,10 +58,16 @@ def to_integer(facts: Facts, value: Real) -> Int | None:
     return int(value) if isfinite(value) else None
 
 
-FLOAT_OPS: dict[str, np.ufunc] = {
-    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide,
-    "Neg": np.negative, "Floor": np.floor, "Ceil": np.ceil,
-}  # fmt: skip
+FLOAT_OPS: dict[str, Callable[..., SupportsFloat]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Neg": np.negative,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Relu": partial(np.maximum, 0),
+}
 
 
 def compute(facts: Facts, op: str, dtype: int, *operands: Real) -> Real | None:
@@ -69,6 +78,8 @@ def compute(facts: Facts, op: str, dtype: int, *operands: Real) -> Real | None:
     if len(operands) == 1:
         (value,) = operands
         assert isinstance(value, Ratio)
+        if op == "Relu":
+            return replace(value, numerator=greatest(facts, value.numerator, 0))
         if op == "Neg":
             return replace(value, numerator=-value.numerator)
         top = value.numerator + (value.denominator - 1 if op == "Ceil" else 0)

@@ -8,8 +8,7 @@ import numpy as np
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, numbers, rule
-from stridecut.symbolic import Int, all_of, eq, negate, quotient
-from stridecut.symbolic.expr import combine
+from stridecut.symbolic import Int, all_of, combine, eq, negate, quotient
 
 _MAX_DISTINCT = 8
 

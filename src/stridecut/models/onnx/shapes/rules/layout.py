@@ -25,7 +25,7 @@ def _squeeze(call: Call) -> Tensor:
     if not axes:
         ones = [call.facts.decide(eq(size, 1)) for size in shape]
         if None in ones:
-            return Tensor(call[0].dtype)  # the rank depends on a size
+            return Tensor(call[0].dtype, ranks_vary=True)
         axes = [axis for axis, one in enumerate(ones) if one]
     for axis in axes:
         call.agree((shape[axis], 1), "a squeezed size and 1")
@@ -84,7 +84,7 @@ def _pad(call: Call) -> Tensor:
         if before is not None and after is not None:
             padded = call.size_facts.shortest(shape[axis] + before + after)
         shape[axis] = call.sized(padded, f"the padded size of axis {axis}")
-    return Tensor(call[0].dtype, tuple(shape))
+    return call.like(shape)
 
 
 @rule("Gather")
@@ -103,9 +103,17 @@ def _gather(call: Call) -> Tensor:
     return moved(result, lambda x: x.take(elements(indices).astype(int), axis), data)
 
 
+@rule("GatherND")
+def _gather_points(call: Call) -> Tensor:
+    *points, indexed = call.shape(1)
+    if not isinstance(indexed, int):
+        raise Unreadable
+    return call.like((*points, *call.shape()[call.number("batch_dims") + indexed :]))
+
+
 @rule("GatherElements")
 def _gather_elements(call: Call) -> Tensor:
-    return Tensor(call[0].dtype, call[1].shape)
+    return call.like(call[1].shape)
 
 
 @rule("TopK")
@@ -115,7 +123,7 @@ def _top(call: Call) -> list[Tensor]:
     count = call.sized(call.integers(1)[0] if call.has(1) else call.number("k"), "k")
     call.require(count <= shape[axis], "k is {}, on an axis of {}", count, shape[axis])
     shape[axis] = count
-    return [Tensor(call[0].dtype, tuple(shape)), Tensor(INT64, tuple(shape))]
+    return [call.like(shape), Tensor(INT64, tuple(shape))]
 
 
 @rule("OneHot")
@@ -134,11 +142,11 @@ def _part(call: Call, size: Int, parts: int) -> Int:
 def _depth_to_space(call: Call) -> Tensor:
     (batch, depth, height, width), block = call.shape(), call.number("blocksize")
     shape = (batch, _part(call, depth, block * block), height * block, width * block)
-    return Tensor(call[0].dtype, shape)
+    return call.like(shape)
 
 
 @rule("SpaceToDepth")
 def _space_to_depth(call: Call) -> Tensor:
     (batch, depth, height, width), block = call.shape(), call.number("blocksize")
     shape = (batch, depth * block * block, _part(call, height, block), _part(call, width, block))
-    return Tensor(call[0].dtype, shape)
+    return call.like(shape)

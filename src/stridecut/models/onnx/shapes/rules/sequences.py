@@ -70,3 +70,13 @@ def _concat(call: Call) -> Tensor:
             axis = call.axis(len(item.shape) + 1)
             items[position] = reshaped(item, (*item.shape[:axis], 1, *item.shape[axis:]))
     return joined(call, items)
+
+
+@rule("Optional")
+def _optional(call: Call) -> Tensor:
+    return Tensor(items=(call[0],), optional=True)
+
+
+@rule("OptionalGetElement")
+def _content(call: Call) -> Tensor:
+    return _items(call)[0] if call[0].optional else call[0]

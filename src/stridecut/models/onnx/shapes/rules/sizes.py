@@ -1,5 +1,6 @@
 """Ops that turn sizes into values, or values into sizes."""
 
+from contextlib import suppress
 from math import ceil, prod
 
 import numpy as np
@@ -101,15 +102,14 @@ def _resize(call: Call) -> Tensor:
     scales = call[2 if len(call.inputs) > 2 else 1].values
     if "scales" in call.attributes:
         scales = tuple(call.attributes["scales"].floats)
-    sizes: list[Int]
+    sizes: list[Int] = []
     if call.has(3) and call[3].shape != (0,):
-        sizes = [call.sized(size, "a size") for size in call.integers(3)]
-        if call.text("keep_aspect_ratio_policy", "stretch") != "stretch":
-            sizes = [call.fresh() for _ in axes]
+        if call.text("keep_aspect_ratio_policy", "stretch") == "stretch":
+            with suppress(Unreadable):
+                sizes = [call.sized(size, "a size") for size in call.integers(3)]
     elif scales and call.text("coordinate_transformation_mode") != "tf_crop_and_resize":
         sizes = [_scaled(call, shape[axis], s) for axis, s in zip(axes, scales, strict=True)]
-    else:
-        raise Unreadable
+    sizes = sizes or [call.fresh() for _ in axes]
     for axis, size in zip(axes, sizes, strict=True):
         shape[axis] = size
-    return Tensor(call[0].dtype, tuple(shape))
+    return call.like(shape)

@@ -46,7 +46,7 @@ def _output(call: Call, op: Slice, shape: Shape) -> Tensor:
         # Each size that an unknown bound cuts is fresh, so nothing is gained by reasoning on it.
         length = op.common_length(*_LISTS)
         if length is None or (op.axes is not None and is_opaque(op.axes)):
-            return Tensor(call[0].dtype, tuple([call.fresh() for _ in shape]))
+            return call.like(tuple([call.fresh() for _ in shape]))
         axes = op.distinct_axes(range(length) if op.axes is None else op.axes, len(shape))
         lists = [items(values, length) for values in (op.starts, op.ends)]
         rows = list(zip(*lists, axes, items(op.steps, length), strict=True))
@@ -59,7 +59,7 @@ def _output(call: Call, op: Slice, shape: Shape) -> Tensor:
     index = op.read(tuple(sizes), scope)
     result = output_shape(index, tuple(sizes), scope)
     if op.symbols:
-        return Tensor(call[0].dtype, result)
+        return call.like(result)
     return moved(result, lambda x: x[to_python(index)], call[0])
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from stridecut.models.onnx.shapes.constants import INT32, INT64
+from stridecut.models.onnx.shapes.constants import INT64
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, rule
+from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, rule, wrapped
 from stridecut.models.onnx.shapes.rules.integers import truncated
 from stridecut.symbolic import Int, least, quotient
 
@@ -42,15 +42,13 @@ def _convolved(call: Call, window: _Window) -> Int:
     return quotient(call.facts, padded - extent + stride, stride)
 
 
-@rule("Conv ConvInteger QLinearConv")
-@rule("FusedConv", "com.microsoft")
+@rule("Conv")
 def _convolution(call: Call) -> Tensor:
-    op, shape = call.node.op_type, call.shape()
-    filters, depth, *kernel = call.shape(3 if op == "QLinearConv" else 1)
+    shape = call.shape()
+    filters, depth, *kernel = call.shape(1)
     call.agree((shape[1], depth * call.number("group", 1)), "the channels of input and weights")
     sizes = [_convolved(call, window) for window in _windows(call, kernel)]
-    dtype = {"ConvInteger": INT32, "QLinearConv": call[7].dtype}.get(op, call[0].dtype)
-    return Tensor(dtype, (shape[0], filters, *sizes))
+    return call.like((shape[0], filters, *sizes))
 
 
 @rule("ConvTranspose")
@@ -64,7 +62,7 @@ def _transposed_convolution(call: Call) -> Tensor:
             full = (size - 1) * stride + extent + extra - before - after
             sizes.append(least(call.facts, full, size * stride) if same else full)
     sizes = [call.sized(size, "the output size") for size in sizes]
-    return Tensor(call[0].dtype, (call.shape()[0], filters * call.number("group", 1), *sizes))
+    return call.like((call.shape()[0], filters * call.number("group", 1), *sizes))
 
 
 def _pooled(call: Call, window: _Window, dilated: bool) -> Int:
@@ -96,7 +94,47 @@ def _pool(call: Call) -> list[Tensor]:
 @rule("GlobalAveragePool GlobalMaxPool GlobalLpPool")
 def _global_pool(call: Call) -> Tensor:
     shape = call.shape()
-    return Tensor(call[0].dtype, shape[:2] + (1,) * (len(shape) - 2))
+    return call.like(shape[:2] + (1,) * (len(shape) - 2))
+
+
+@rule("MaxUnpool")
+def _unpool(call: Call) -> Tensor:
+    if call.has(2):
+        stated = call.integers(2) if call[2].values else [None] * len(call.shape())
+        return call.like([call.sized(size, "a size") for size in stated])
+    windows = _windows(call, call.numbers("kernel_shape"))
+    sizes = [(w.size - 1) * w.stride + w.extent - w.before - w.after for w in windows]
+    return call.like((*call.shape()[:2], *[call.sized(size, "the output size") for size in sizes]))
+
+
+@rule("Col2Im")
+def _columns_to_image(call: Call) -> Tensor:
+    batch, rows, _ = call.shape()
+    image, block = ([call.sized(n, "a size") for n in call.integers(i)] for i in (1, 2))
+    return call.like((batch, quotient(call.facts, rows, call.size_facts.product(block)), *image))
+
+
+@rule("RoiAlign")
+def _regions(call: Call) -> Tensor:
+    sizes = call.number("output_height", 1), call.number("output_width", 1)
+    return call.like((call.shape(1)[0], call.shape()[1], *sizes))
+
+
+@rule("GridSample")
+def _sample(call: Call) -> Tensor:
+    return call.like((*call.shape()[:2], *call.shape(1)[1:-1]))
+
+
+@rule("DFT")
+def _fourier_transform(call: Call) -> Tensor:
+    shape = list(call.shape())
+    written = call.number("axis", 1 if call.body.opset < 20 else -2)
+    axis = wrapped(call.integers(2)[0] if call.has(2) else written, len(shape))
+    real = call.number("onesided") and call.number("inverse")
+    length = 2 * (shape[axis] - 1) if real else shape[axis]
+    length = call.sized(call.integers(1)[0] if call.has(1) else length, "the length")
+    shape[axis] = length // 2 + 1 if call.number("onesided") and not real else length
+    return call.like((*shape[:-1], 1 if real else 2))
 
 
 @rule("STFT")
@@ -109,4 +147,4 @@ def _short_time_transform(call: Call) -> Tensor:
     call.require(length >= frame, "a frame of {} must fit the signal of {}", frame, length)
     frames = quotient(call.facts, length - frame, step) + 1
     bins = frame // 2 + 1 if call.number("onesided", 1) else frame
-    return Tensor(call[0].dtype, (batch, frames, bins, 2))
+    return call.like((batch, frames, bins, 2))

@@ -1,0 +1,101 @@
+"""Keeping an annotated model loadable.
+
+A runtime infers shapes as it loads, also in a branch that will never run. If a number that we
+wrote shows it that such a branch would fail, it refuses the whole model.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+
+import onnx
+from onnx import GraphProto, NodeProto, TypeProto, ValueInfoProto, helper
+
+from stridecut.models.onnx.graph import reads
+from stridecut.models.onnx.io import nested, subgraphs
+from stridecut.models.onnx.shapes.results import Analysis
+
+_AS_FOUND, _NUMBERS_AS_TEXT, _AS_DECLARED = _LEVELS = range(3)
+
+
+@contextmanager
+def kept_loadable(analysis: Analysis) -> Iterator[None]:
+    """Take back as little as it needs of the annotations that are written inside the block."""
+    graph = analysis.model.proto.graph
+    suspects = _suspects(analysis)
+    declared = {v.name: deepcopy(v.type) for v in _annotations([graph])} if suspects else {}
+    yield
+    for node in suspects:
+        level = next((n for n in _LEVELS if _passes(analysis, node, n, declared)), _NUMBERS_AS_TEXT)
+        if level != _AS_FOUND:
+            upstream, inner = _upstream(graph, node), [g for _, g in subgraphs(node)]
+            outer = [v for v in (*graph.value_info, *graph.output) if v.name in upstream]
+            _weaken([*outer, *_annotations(inner)], level, declared)
+
+
+def _suspects(analysis: Analysis) -> list[NodeProto]:
+    """Return the main graph's nodes in which something would fail if it ran."""
+    failing = [r for r in analysis.requirements if r.condition is False]
+    suspects = [r.node for r in failing if r.body is analysis.main and not r.enforced]
+    doubtful = [record.body for record in (*failing, *analysis.gaps)]
+    doubtful += [record.body for record in analysis.slices if record.error]
+    if any([body.guard is False or (body.path and body in doubtful) for body in analysis.bodies]):
+        proto = analysis.model.proto
+        functions = {function.name for function in proto.functions}
+        suspects += [n for n in proto.graph.node if n.op_type in functions or any(subgraphs(n))]
+    return suspects
+
+
+def _annotations(graphs: Iterable[GraphProto]) -> list[ValueInfoProto]:
+    found = [graph for graph in nested(graphs) if isinstance(graph, GraphProto)]
+    return [value for graph in found for value in (*graph.input, *graph.output, *graph.value_info)]
+
+
+def _upstream(graph: GraphProto, last: NodeProto) -> set[str]:
+    """Return all that a node depends on: a runtime would infer its inputs from any of them."""
+    names = set(reads(last))
+    for node in reversed(graph.node):
+        if not names.isdisjoint(node.output):
+            names.update(reads(node))
+    return names
+
+
+def _weaken(values: Iterable[ValueInfoProto], level: int, declared: dict[str, TypeProto]) -> None:
+    for value in values:
+        if level == _AS_FOUND or not value.type.HasField("tensor_type"):
+            continue
+        kind, before = value.type.tensor_type, declared.get(value.name, TypeProto()).tensor_type
+        if level == _AS_DECLARED:
+            kind.ClearField("shape")
+            kind.MergeFrom(before)
+        for dim in kind.shape.dim:
+            if dim.HasField("dim_value"):
+                dim.dim_param = str(dim.dim_value)
+
+
+def _passes(
+    analysis: Analysis, node: NodeProto, level: int, declared: dict[str, TypeProto]
+) -> bool:
+    """Whether ONNX's inference accepts a node alone, with its annotations weakened so far."""
+    proto, graph = analysis.model.proto, GraphProto(node=[node])
+    written = {
+        v.name: v for v in (*proto.graph.value_info, *proto.graph.output, *proto.graph.input)
+    }
+    try:
+        for name in dict.fromkeys(reads(node)).keys() & analysis.main.tensors.keys():
+            dtype, shape, values = analysis.main.tensors[name][:3]
+            sizes = shape and [size if isinstance(size, int) else None for size in shape]
+            if values and all([isinstance(value, int | float) for value in values]):
+                graph.initializer.append(helper.make_tensor(name, dtype, sizes, values))  # type: ignore[arg-type]
+            else:
+                graph.input.append(
+                    written.get(name) or helper.make_tensor_value_info(name, dtype, sizes)
+                )
+        _weaken(_annotations([graph]), level, declared)
+        trial = helper.make_model(
+            graph, opset_imports=proto.opset_import, functions=proto.functions
+        )
+        onnx.shape_inference.infer_shapes(trial, strict_mode=True)
+    except Exception:  # its C++ errors arrive as many unrelated types
+        return False
+    return True

@@ -1,0 +1,78 @@
+"""Sizes as arithmetic that other tools can read: they know no `a if c else b`."""
+
+from stridecut.symbolic import (
+    NONNEGATIVE,
+    Compare,
+    Expr,
+    Facts,
+    FloorDiv,
+    Int,
+    Node,
+    Select,
+    Symbol,
+    maximum,
+    transform,
+)
+
+_SIZES = Facts()
+
+
+def arithmetic(size: Int) -> str:
+    """Return a size with `+ - * // %`, `min` and `max` alone.
+
+    >>> from stridecut.symbolic import parse_int
+    >>> arithmetic(parse_int("n if m >= 1 else 4"))
+    'n + (4 - n)*(1 // (m + 1))'
+    """
+    return str(_without_cases(size, guarded=False))
+
+
+def _without_cases(size: Int, guarded: bool) -> Int:
+    def rewrite(node: Node) -> Int | None:
+        if type(node) is Select:
+            return _blend(*node.args, guarded)
+        if guarded and type(node) is FloorDiv and isinstance(node.args[1], Expr):
+            # Both cases are now computed, so the one that does not apply must not divide by 0.
+            top, bottom = (_without_cases(arg, guarded) for arg in node.args)
+            return FloorDiv(top, bottom + _is_zero(bottom, _never_negative(node.args[1])))
+        return None
+
+    result: Int = transform(size, rewrite)
+    return result
+
+
+def _blend(test: Compare, then: Int, otherwise: Int, guarded: bool) -> Int:
+    """`a if c else b` is `b + (a - b)*[c]`, where `[c]` is 1 or 0."""
+    value, (a, b) = _without_cases(test.value, guarded), (then, otherwise)
+    if test.relation != NONNEGATIVE:
+        holds = _is_zero(value, _never_negative(test.value))
+    elif _never_negative(test.value + 1):  # it fails only at -1
+        holds, a, b = _is_zero(value + 1, True), b, a
+    else:
+        holds = _is_zero(_verbatim(f"max({-value}, 0)"), True)
+    a, b = _without_cases(a, guarded=True), _without_cases(b, guarded=True)
+    if isinstance(change := a - b, int):
+        return b + change * holds
+    return b + _verbatim(f"{_factor(change)}*{holds}")
+
+
+def _is_zero(value: Int, nonnegative: bool) -> Int:
+    """Return 1 where a value is 0, and 0 elsewhere.
+
+    onnx-ir takes every symbol to be positive, and would reduce `1 - min(n, 1)` to 0.
+    """
+    positive = value if nonnegative else maximum(value, -value)
+    return _verbatim(f"(1 // ({positive + 1}))")
+
+
+def _never_negative(value: Int) -> bool:
+    return _SIZES.bounds(value)[0] >= 0
+
+
+def _factor(value: Int) -> str:
+    return text if (text := str(value)).isidentifier() else f"({text})"
+
+
+def _verbatim(text: str) -> Symbol:
+    """Keep a part as it is written: multiplying it out would repeat it."""
+    return Symbol(text)
