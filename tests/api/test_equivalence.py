@@ -6,6 +6,7 @@ import pytest
 
 import stridecut as sc
 from stridecut.core.index import Reach
+from stridecut.dialects.base.op import OP_CLASSES
 from tests.oracle import by_numpy, elements, fingerprint, random_index, random_slice
 
 
@@ -79,33 +80,40 @@ def test_what_is_unknown_is_undecided_or_named():
     assert sc.equivalent("[1:][1:]", "[2:]", None).holds
 
 
-def keeps_all(ranks):
-    """Return an op that changes nothing, and refuses any rank but these."""
+@pytest.fixture
+def keep():
+    """An op that changes nothing, and refuses any rank above `most`."""
 
-    class Keep(sc.Op):
-        name = "flip"  # borrowed, so that no op is registered
+    class Keep(sc.Op, name="toy.keep"):
+        most: int
 
         def reach(self):
             return Reach(0)
 
         def read(self, shape, scope):
-            scope.require(len(shape) in ranks, "the rank is refused")
+            scope.require(len(shape) <= self.most, "the rank is too high")
             return ()
 
-        def __eq__(self, other):
-            return self is other
-
-    op = object.__new__(Keep)
-    op.__dict__["axes"] = ()
-    return op
+    yield Keep
+    del OP_CLASSES[Keep.name]
 
 
 @pytest.mark.parametrize("most", [9, 10, 11, 32, 700])
-def test_a_limit_on_rank_is_a_difference(most):
-    op = keeps_all(range(most + 1))
-    for other in ("[...]", keeps_all(range(most + 5))):
-        assert sc.equivalent(op, other, None).counterexample["rank"] == most + 1
-    assert sc.equivalent(op, keeps_all(range(most + 1)), None).holds
+def test_a_limit_on_rank_is_a_difference(keep, most):
+    for other in ("[...]", keep(most + 4)):
+        assert sc.equivalent(keep(most), other, None).counterexample["rank"] == most + 1
+    assert sc.equivalent(keep(most), sc.chain(keep(most + 4), keep(most)), None).holds
+
+
+def test_a_proof_at_every_rank_holds_at_each():
+    rng, proofs = random.Random(4), 0
+    for _ in range(150):
+        a = [random_index(rng, 2) for _ in range(3)]
+        b = [a[1], a[0], a[2]]
+        if sc.equivalent(sc.chain(*a), sc.chain(*b), None):
+            proofs += 1
+            assert all(by_numpy(a, (3,) * rank) == by_numpy(b, (3,) * rank) for rank in range(8))
+    assert proofs > 20
 
 
 def test_our_own_limit_on_rank_is_no_difference():

@@ -9,10 +9,11 @@ from itertools import islice, product
 from stridecut.api.infer import shape_after
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Spec, free_symbols, ops_of
-from stridecut.core.index import MAX_RANK
+from stridecut.core.index import MAX_RANK, Range, Reach, reach
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, is_placeholder
 from stridecut.core.selection import Selection
 from stridecut.dialects.base.op import Op
+from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, UndefinedSliceError
 from stridecut.symbolic import (
     Assumptions,
@@ -64,17 +65,30 @@ def equivalent(a: Spec, b: Spec, shape: ShapeLike, assume: Assumptions = ()) -> 
     return compare(left, right, scope.shape(shape), scope)
 
 
+def joint_reach(ops: Sequence[Op]) -> Reach:
+    """Return the input axes that a chain may name: an op reaches past those removed before it."""
+    front = back = gone_front = gone_back = 0
+    for op in ops:
+        named = picked = op.reach()
+        front, back = max(front, gone_front + named.front), max(back, gone_back + named.back)
+        if isinstance(op, BasicIndex):
+            picked = reach(tuple([entry for entry in op.index if not isinstance(entry, Range)]))
+        gone_front, gone_back = gone_front + picked.front, gone_back + picked.back
+    return Reach(front, back)
+
+
 def compare_at_every_rank(
     left: Sequence[Op], right: Sequence[Op], scope: Scope, if_left_runs: bool = False
 ) -> Equivalence:
     """Past the axes that the ops name, more axes change nothing, so a few ranks settle it."""
     holds: bool | None = True
     try:
-        named = max(sum(sum(op.reach()[:2]) for op in ops) for ops in (left, right))
+        a, b = joint_reach(left), joint_reach(right)
+        named = max(a.front, b.front) + max(a.back, b.back)
     except Indeterminate:
         named, holds = 0, None  # a counterexample may still turn up
     limited = any(op.name != "numpy" for op in (*left, *right))
-    highest = max(2 * named + 1, _LOW_RANKS * limited)
+    highest = max(named + 1, _LOW_RANKS * limited)
     if highest > MAX_RANK // 8:
         return Equivalence(None)
     ranks = set(range(highest + 1))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from stridecut.api.equivalence import compare, compare_at_every_rank
+from stridecut.api.equivalence import compare, compare_at_every_rank, joint_reach
 from stridecut.api.infer import shape_after
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
@@ -92,7 +92,7 @@ def _fuse(ops: Sequence[Op], shape: Shape | None, scope: Scope) -> list[Op] | No
 
     valid = scope.fork()
     try:
-        reach = None if shape is not None else _joint_reach(ops)
+        reach = None if shape is not None else _searched_reach(ops)
         sizes = (
             valid.shape((None,) * (reach.front + reach.back + (not reach.exact)))
             if reach
@@ -138,9 +138,8 @@ def _tractable(size: Int) -> bool:
     return weight_of(size) <= _MAX_WEIGHT * (4 if len(symbols_of(size)) == 1 else 1)
 
 
-def _joint_reach(ops: Sequence[Op]) -> Reach:
-    reaches = [op.reach() for op in ops]
-    if reaches and reaches[0].exact:
-        return reaches[0]
-    most = MAX_RANK // 32
-    return Reach(min(sum(r.front for r in reaches), most), min(sum(r.back for r in reaches), most))
+def _searched_reach(ops: Sequence[Op]) -> Reach:
+    if ops and (first := ops[0].reach()).exact:
+        return first
+    front, back, _ = joint_reach(ops)
+    return Reach(min(front, MAX_RANK // 16), min(back, MAX_RANK // 16))

@@ -4,7 +4,8 @@ Bounds are guessed from a few telling sizes, and each guess is then proved or dr
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 from stridecut.core.index import WHOLE, Entry, Index, Range
 from stridecut.core.scope import Scope, Shape
@@ -16,11 +17,11 @@ from stridecut.symbolic import (
     Int,
     Symbol,
     Undecided,
+    evaluate,
     negate,
-    substitute,
     symbols_of,
-    weight_of,
 )
+from stridecut.symbolic.decide.simplify import plain_condition
 from stridecut.symbolic.expr import Expr, FloorDiv, Max, Min, Select, extreme, split
 from stridecut.symbolic.node import Node, transform
 
@@ -44,7 +45,7 @@ def single_index(
         alone = Selection((first,), () if axis is None else (axis._replace(source=0),))
         try:
             found = _Search(alone, size, facts, allowed, empty).run()
-        except Undecided, SliceError:
+        except Undecided, SliceError, ZeroDivisionError:
             return None
         if found is None:
             return None
@@ -62,19 +63,18 @@ def single_index(
     return (*index, *spelled[taken:])
 
 
+@dataclass
 class _Search:
     """The search for one axis's entry."""
 
-    def __init__(
-        self, goal: Selection, size: Int, facts: Facts, allowed: frozenset[str], empty: bool
-    ) -> None:
-        self.goal, self.size, self.facts, self.allowed, self.empty = (
-            goal,
-            size,
-            facts,
-            allowed,
-            empty,
-        )
+    goal: Selection
+    size: Int
+    facts: Facts
+    allowed: frozenset[str]
+    empty: bool
+
+    def __post_init__(self) -> None:
+        goal, size = self.goal, self.size
         self.first = goal.firsts[0]
         _, self.count, self.step = goal.axes[0] if goal.axes else Axis(0, 1, 1)
         self.names = frozenset().union(*map(symbols_of, (size, self.first, self.count, self.step)))
@@ -115,40 +115,40 @@ class _Search:
                 return point
         return None
 
-    def _fits(self, entry: Any, point: Point) -> bool:
-        def at(value: Any) -> Any:
-            return substitute(value, point)
-
-        positions = range(at(self.size))
+    def _fits(self, entry: Range | Int, point: Point) -> bool:
+        size, first, count, step = self._at(point)
         if not isinstance(entry, Range):
-            position = at(entry)
-            inside = -len(positions) <= position < len(positions)
-            return inside and (self.empty or positions[position] == at(self.first))
-        first, count, step = at(self.first), at(self.count), at(self.step)
-        taken = positions[slice(*map(at, entry))]
+            position = evaluate(entry, point)
+            return -size <= position < size and (self.empty or position % size == first)
+        start, stop, pace = [evaluate(b, point) if isinstance(b, Expr) else b for b in entry]
+        taken = range(size)[start:stop:pace]  # type: ignore[misc]
         return (
             len(taken) == count if self.empty else taken == range(first, first + count * step, step)
         )
 
+    def _at(self, point: Point) -> list[int]:
+        return [evaluate(value, point) for value in (self.size, self.first, self.count, self.step)]
+
     def _telling_points(self) -> list[Point]:
         """Return sizes where elements first appear, next grow in number, and last appear."""
-        filled = self.count > 0
+        plain = partial(plain_condition, self.facts)  # spares each search the divisions
+        filled = plain(self.count > 0)
         smallest = self._example(filled)
         if smallest is None or not self.names:
             return [] if smallest is None else [smallest]
-        points = [smallest, self._example(self.count > substitute(self.count, smallest))]
-        largest = self._example(filled, self.size >= self.facts.limit // 2)
+        points = [smallest, self._example(plain(self.count > evaluate(self.count, smallest)))]
+        largest = self._example(filled, plain(self.size >= self.facts.limit // 2))
         if largest is None:
             low, high = (
-                substitute(self.size, smallest),
+                evaluate(self.size, smallest),
                 min(self.facts.bounds(self.size)[1], self.facts.limit),
             )
             while low < high:
                 middle = min((low + high + 1) // 2, 4 * low + 64)
-                if (point := self._example(filled, self.size >= middle)) is None:
+                if (point := self._example(filled, plain(self.size >= middle))) is None:
                     high = middle - 1
                 else:
-                    largest, low = point, substitute(self.size, point)
+                    largest, low = point, evaluate(self.size, point)
         points.append(largest)
         if bounds := sorted(self.names & self.allowed):
             # Symbolic bounds show their part where none is zero and the axis is roomy.
@@ -159,49 +159,46 @@ class _Search:
             points.append(self._example(filled, self.size > 1000, *apart, *modest))
         return [point for point in points if point is not None]
 
-    def _guesses(self, points: list[Point]) -> Iterator[Entry]:
+    def _guesses(self, points: list[Point]) -> Iterator[Range | Int]:
         firsts: list[Int] = []
         lasts: list[Int] = []
         for point in points:
-            size, first, count, step = (
-                substitute(v, point) for v in (self.size, self.first, self.count, self.step)
-            )
-            last = first + (count - 1) * step
-            firsts += [first, first - size]
-            lasts += [last, last - size]
+            size, first, count, step = self._at(point)
+            ends: list[tuple[Int, Int, Int]] = [(size, first, first + (count - 1) * step)]
             for kept in (frozenset(), self.allowed) if self.names & self.allowed else ():
-                size, first, count = (
+                extent, start, taken = (
                     _active_arms(v, point, kept) for v in (self.size, self.first, self.count)
                 )
-                last = first + _reach(count, self.step)
-                firsts += [first, first - size]
-                lasts += [last, last - size]
+                ends.append((extent, start, start + _reach(taken, self.step)))
+            for extent, start, last in ends:
+                firsts += [start, start - extent]
+                lasts += [last, last - extent]
         starts = self._usable(firsts)
         if not self.goal.axes:
             yield from starts
             return
         single = self.facts.proves(self.count <= 1)
-        for start in (None, *starts):
+        for begin in (None, *starts):
             steps = [self.step]
             if single:  # any step will do, and a long one ends a window after its first element
                 steps += [1, -1] + (
-                    [-start if start < 0 else ~start] if isinstance(start, int) else []
+                    [-begin if begin < 0 else ~begin] if isinstance(begin, int) else []
                 )
-            for step in self._usable(steps):
-                forward = substitute(step, points[0]) > 0
+            for pace in self._usable(steps):
+                forward = evaluate(pace, points[0]) > 0
                 for stop in (None, *self._usable(last + (1 if forward else -1) for last in lasts)):
-                    yield Range(start, stop, step)
+                    yield Range(begin, stop, pace)
 
     def _usable(self, values: Iterable[Int]) -> list[Int]:
         return [value for value in dict.fromkeys(values) if symbols_of(value) <= self.allowed]
 
 
-def _clutter(entry: Entry) -> tuple[int, int]:
+def _clutter(entry: Range | Int) -> tuple[int, int]:
     """Order guesses from the plainest: few bounds, then small ones that count from the front."""
-    parts: Any = entry if isinstance(entry, Range) else (entry,)
+    parts = entry if isinstance(entry, Range) else (entry,)
     written = [part for part, default in zip(parts, WHOLE, strict=False) if part != default]
     negative = sum(isinstance(part, int) and part < 0 for part in written)
-    return len(written) + sum(map(weight_of, written)), negative
+    return len(written) + sum(part.weight for part in written if isinstance(part, Expr)), negative
 
 
 def _active_arms(value: Int, point: Point, kept: frozenset[str]) -> Int:
@@ -212,10 +209,10 @@ def _active_arms(value: Int, point: Point, kept: frozenset[str]) -> Int:
 
     def rule(node: Node) -> Int | None:
         if type(node) is Select:
-            return _active_arms(node.args[1 if substitute(node.args[0], point) else 2], point, kept)
+            return _active_arms(node.args[1 if evaluate(node.args[0], point) else 2], point, kept)
         if isinstance(node, Min | Max):
             pick = min if type(node) is Min else max
-            active = pick(node.args, key=lambda arg: substitute(arg, point))
+            active = pick(node.args, key=lambda arg: evaluate(arg, point))
             others = [arg for arg in node.args if isinstance(arg, Expr) and arg.symbols <= kept]
             return extreme(type(node), [_active_arms(active, point, kept), *others])
         return None

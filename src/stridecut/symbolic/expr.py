@@ -405,7 +405,11 @@ def assemble(kind: Extreme, args: list[Int]) -> Int:
 
 
 def extreme(kind: Extreme, values: Iterable[Int]) -> Int:
-    return assemble(kind, candidates(kind, values))
+    args = list(values)
+    numbers = [arg for arg in args if isinstance(arg, int)]
+    if len(numbers) == len(args):
+        return min(numbers) if kind is Min else max(numbers)
+    return assemble(kind, candidates(kind, args))
 
 
 def minimum(*values: Int) -> Int:

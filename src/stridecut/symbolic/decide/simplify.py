@@ -126,7 +126,7 @@ def branch(
     facts: Facts, condition: Bool, then: Callable[[Facts], Int], otherwise: Callable[[Facts], Int]
 ) -> Int:
     """Return `then if condition else otherwise`, each built knowing which side it is on."""
-    condition = _reduce_condition(facts, condition)
+    condition = plain_condition(facts, condition)
     if isinstance(condition, bool):
         return (then if condition else otherwise)(facts)
     facts = facts.rationed()
@@ -166,14 +166,14 @@ def _always_defined(facts: Facts, value: Int) -> bool:
     return all(facts.proves(ne(divisor, 0)) for divisor in divisors)
 
 
-def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
+def plain_condition(facts: Facts, condition: Bool) -> Bool:
     """Decide a condition, or state it on symbols: `max(n - 2, 0) // 3 >= 1` is `n >= 5`."""
     known = facts.decide(condition)
     if known is not None:
         return known
     assert isinstance(condition, Condition)
     if not isinstance(condition, Compare):
-        result: Bool = condition.rebuilt(lambda part: _reduce_condition(facts, part))
+        result: Bool = condition.rebuilt(lambda part: plain_condition(facts, part))
         return result
     value = condition.value
     terms, constant = split(value)
@@ -183,20 +183,20 @@ def _reduce_condition(facts: Facts, condition: Bool) -> Bool:
     if len(terms) > 1 or not isinstance(atom, Min | Max | FloorDiv):
         return condition
     if condition.relation != NONNEGATIVE:
-        result = _reduce_condition(facts, (value >= 0) & (value <= 0))
+        result = plain_condition(facts, (value >= 0) & (value <= 0))
         result = result if condition.relation == ZERO else negate(result)
         return (
             condition if isinstance(result, Condition) and type(result) is not Compare else result
         )
     if spread := distribute(value):
         connect = all_of if spread[0] is Min else any_of
-        return connect([_reduce_condition(facts, arg >= 0) for arg in spread[1]])
+        return connect([plain_condition(facts, arg >= 0) for arg in spread[1]])
     numerator, divisor = atom.args
     if not isinstance(divisor, int):
         return condition
     if sign > 0:
-        return _reduce_condition(facts, numerator >= -constant * divisor)
-    return _reduce_condition(facts, numerator < (constant + 1) * divisor)
+        return plain_condition(facts, numerator >= -constant * divisor)
+    return plain_condition(facts, numerator < (constant + 1) * divisor)
 
 
 def _as_threshold(facts: Facts, condition: Compare) -> Bool:
@@ -273,7 +273,7 @@ def _reduce(facts: Facts, value: Any) -> Any:
     def step(node: Node) -> Any:
         if isinstance(node, Condition):
             known = facts.decide(node)
-            return _reduce_condition(facts, node.rebuilt(visit)) if known is None else known
+            return plain_condition(facts, node.rebuilt(visit)) if known is None else known
         assert isinstance(node, Expr)
         low, high = facts.bounds(node)
         if low == high:
