@@ -2,29 +2,36 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations, islice
 
 from stridecut.errors import SliceError
 from stridecut.symbolic import (
+    QUICK,
+    ZERO,
+    AnyOf,
     Bool,
+    Compare,
     Condition,
     Facts,
+    FloorDiv,
+    Max,
+    Min,
+    Select,
     Symbol,
     Undecided,
     all_of,
     any_of,
+    assemble,
     eq,
     negate,
+    split,
     substitute,
+    walk,
     weight_of,
 )
-from stridecut.symbolic.conditions import ZERO, AnyOf, Compare
 from stridecut.symbolic.decide.budget import Budget
-from stridecut.symbolic.decide.solver import QUICK
 from stridecut.symbolic.decide.sweep import nearest_solution
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, assemble, split
-from stridecut.symbolic.rewriting import walk
 
 LARGE = 2**20
 """A size past the bounds that models' slices name."""
@@ -32,6 +39,7 @@ LARGE = 2**20
 _EFFORT = 30_000
 _MAX_GUESSES = 60
 _MAX_SYMBOLS = 4
+_MAX_HINT = 200  # characters
 
 
 def never(facts: Facts, *conditions: Bool) -> bool:
@@ -141,13 +149,43 @@ def plainest(facts: Facts, condition: Bool) -> Bool:
 
 
 def assumption_for(facts: Facts, condition: Bool) -> str | None:
-    """Return the text of an assumption that can hold, and under which the condition does."""
-    if isinstance(condition, bool) or never(facts, condition):
+    """Return the weakest assumption under which a condition holds, as text.
+
+    It may leave out empty inputs. There is none if only empty inputs would meet it.
+
+    >>> from stridecut.symbolic import minimum
+    >>> a, b = Symbol("a"), Symbol("b")
+    >>> assumption_for(Facts(), eq(minimum(a, 2) + minimum(b, 13), 15))
+    'a>=2 and b>=13'
+    """
+    if isinstance(condition, bool):
         return None
-    found = plainest(facts, condition)
-    if found == condition:
-        found = next(_sufficient(facts, condition), condition)
-    return compact(found)
+    filled = facts.assume(all_of(not_empty(facts, sorted(condition.symbols))))
+    if never(filled, condition):
+        return None
+    found = unless_empty(plainest(facts, condition), filled)
+    if isinstance(found, Condition):
+        guesses = islice(_guesses(facts, condition), _MAX_GUESSES)
+        parts = [guess for guess in guesses if never(filled, found, negate(guess))]
+        if never(facts, *parts, negate(found)):
+            for part in sorted(parts, key=weight_of, reverse=True):  # type: ignore[arg-type]
+                rest = [other for other in parts if other != part]
+                parts = rest if never(facts, *rest, negate(found)) else parts
+            found = min(found, all_of(parts), key=lambda each: len(str(each)))
+    return compact(found) if len(str(found)) <= _MAX_HINT else None
+
+
+def not_empty(facts: Facts, names: Iterable[str]) -> list[Bool]:
+    """Return the conditions that these sizes are not 0, but for those that have to be."""
+    return [filled for name in names if facts.possible(filled := Symbol(name) >= 1)]
+
+
+def unless_empty(condition: Bool, filled: Facts) -> Bool:
+    """Leave out the alternatives that need an empty axis: `batch == 0 or n <= 512` is no help."""
+    if type(condition) is not AnyOf:
+        return condition
+    parts = [part for part in condition.args if not never(filled, part)]
+    return any_of(parts) if parts else condition
 
 
 def as_assumptions(facts: Facts, names: frozenset[str]) -> list[str | Bool]:

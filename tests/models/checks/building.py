@@ -9,7 +9,7 @@ import onnxruntime
 import tflite
 from onnx.parser import parse_model
 
-from stridecut.models.formats.graphdef_schema import graph_class
+from stridecut.models.formats.graphdef_schema import message_class
 from stridecut.models.onnx.io import bodies
 
 DATA = Path(__file__).parent.parent / "data"
@@ -119,5 +119,5 @@ def tflite_model(path, shape, result, begin, end, strides, name="x", **masks):
 def graphdef_model(path, text):
     from google.protobuf import text_format
 
-    path.write_bytes(text_format.Parse(text, graph_class()()).SerializeToString())
+    path.write_bytes(text_format.Parse(text, message_class("Graph")()).SerializeToString())
     return path

@@ -11,8 +11,8 @@ from stridecut.api.infer import PublicShape
 from stridecut.core.index import MAX_RANK, UNKNOWN, Bound, Unknown
 from stridecut.errors import quoted
 from stridecut.models.files import ModelPath, damaged
-from stridecut.models.formats.graphdef_schema import Message, graph_class
-from stridecut.models.slices import Follower, HeldShape, ModelSlices, held_shape, merged
+from stridecut.models.formats.graphdef_schema import Message, message_class
+from stridecut.models.slices import Follower, HeldShape, ModelSlices, Spelling, held_shape, merged
 from stridecut.symbolic import Facts
 
 _BOUNDS = {"StridedSlice": ("begin", "end", "strides"), "Slice": ("begin", "size")}
@@ -33,7 +33,7 @@ class _Damaged(Exception):
 
 def read_slices(path: ModelPath, facts: Facts) -> ModelSlices:
     """Return the slices of the graph, and of the functions in its library."""
-    graph = graph_class()()
+    graph = message_class("Graph")()
     from google.protobuf.message import DecodeError
 
     follower = Follower(facts)
@@ -55,6 +55,12 @@ def read_slices(path: ModelPath, facts: Facts) -> ModelSlices:
     except (DecodeError, _Damaged) as error:
         raise damaged(path, "GraphDef", error) from None
     return follower.slices
+
+
+def spelling_of(node: Message, bounds: Sequence[object]) -> Spelling:
+    """Return the op of a Slice or StridedSlice node, given its bounds."""
+    masks = {entry.key: entry.value.i for entry in node.attr if entry.key in MASKS}
+    return f"tf.{node.op}", dict(zip(_BOUNDS[node.op], bounds, strict=True)) | masks
 
 
 def _attribute(node: Message, key: str) -> Message:
@@ -174,10 +180,9 @@ class _Body:
         keys = _BOUNDS[node.op]
         if len(inputs) != len(keys) + 1:
             raise _Damaged(f"{node.op} {quoted(node.name)} has {len(inputs)} inputs")
-        attrs: dict[str, object] = dict(zip(keys, map(self._bounds, inputs[1:]), strict=True))
-        masks = {entry.key: entry.value for entry in node.attr if entry.key in MASKS}
-        if any(mask.placeholder for mask in masks.values()):
-            return held  # a template, whose caller chooses the masks
-        op = f"tf.{node.op}", attrs | {key: mask.i for key, mask in masks.items()}
+        if any(entry.value.placeholder for entry in node.attr if entry.key in MASKS):
+            op: Spelling = f"tf.{node.op}", dict.fromkeys(keys, UNKNOWN)  # the caller's masks
+        else:
+            op = spelling_of(node, list(map(self._bounds, inputs[1:])))
         name, source = self.prefix + node.name, self._shape_of(inputs[0])
         return self.follower.slice(name, op, source, held, conditional=bool(self.prefix))

@@ -52,22 +52,22 @@ _MESSAGES = {
 
 
 @cache
-def graph_class() -> Callable[[], Message]:
-    """Return the protobuf message class that reads a GraphDef."""
+def message_class(name: str) -> Callable[[], Message]:
+    """Return the protobuf class that reads one of the messages above."""
     descriptors = require("google.protobuf.descriptor_pb2", "graphdef")
     from google.protobuf import descriptor_pool, message_factory
 
     file = descriptors.FileDescriptorProto(name="graphdef.proto", syntax="proto3")
     for message_name, fields in _MESSAGES.items():
         message = file.message_type.add(name=message_name)
-        for name, number, spelled in fields:
+        for field_name, number, spelled in fields:
             kind = spelled.removesuffix("[]")
             label = "LABEL_OPTIONAL" if kind == spelled else "LABEL_REPEATED"
-            field = message.field.add(name=name, number=number, label=label)
+            field = message.field.add(name=field_name, number=number, label=label)
             if kind in _MESSAGES:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Graph"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

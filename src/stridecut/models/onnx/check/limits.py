@@ -4,14 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from stridecut.errors import quoted
-from stridecut.models.conditions import compact, never, plainest
+from stridecut.models.conditions import compact, never, plainest, unless_empty
 from stridecut.models.onnx.check.slices import node_name
 from stridecut.models.onnx.check.thresholds import Threshold, thresholds_of
 from stridecut.models.onnx.shapes.results import Analysis, NodeRequirement
 from stridecut.models.report import Finding
-from stridecut.symbolic import Bool, Condition, Facts, Symbol, all_of, any_of, negate
-from stridecut.symbolic.conditions import AnyOf
-from stridecut.symbolic.rewriting import walk
+from stridecut.symbolic import Bool, Condition, Facts, Symbol, all_of, negate, walk
 
 MAX_CONSIDERED = 200
 """How many distinct requirements, and how many thresholds for each, are looked at."""
@@ -36,18 +34,10 @@ def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
         place = places.get(id(node), len(places))
         earlier = (t for t in thresholds if places.get(id(t.at.node), -1) < place)
         if cause := _cause(condition, earlier, facts):
-            limit = plainest(facts, _unless_empty(condition, facts.assume(all_of(filled))))
+            limit = plainest(facts, unless_empty(condition, facts.assume(all_of(filled))))
             message = f"the model needs {limit}; otherwise this slice runs, but {failing} fails"
             yield Finding("note", "limit", (cause,), message, None, compact(limit))
             facts = facts.assume(limit)
-
-
-def _unless_empty(condition: Condition, filled: Facts) -> Bool:
-    """Leave out the alternatives that need an empty axis: `batch == 0 or n <= 512` is no help."""
-    if type(condition) is not AnyOf:
-        return condition
-    parts = [part for part in condition.args if not never(filled, part)]
-    return any_of(parts) if parts else condition
 
 
 def _cause(condition: Condition, thresholds: Iterable[Threshold], facts: Facts) -> str | None:

@@ -1,10 +1,12 @@
 """An ONNX model's slices, in the form that all formats share."""
 
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 
 from stridecut.errors import InvalidSliceError
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.models.slices import ModelSlice, ModelSlices
+
+_BOUNDS_AS_INPUTS_SINCE = 10
 
 
 def slices_of(analysis: Analysis) -> ModelSlices:
@@ -16,9 +18,36 @@ def slices_of(analysis: Analysis) -> ModelSlices:
 
 def model_slice(sliced: OnnxSlice) -> ModelSlice:
     op = str(sliced.error) if isinstance(sliced.error, InvalidSliceError) else sliced.op
+    op = _malformed(sliced.node, sliced.body) or op
     return ModelSlice(
         op, sliced.shape_in, sliced.body.facts, not sliced.always_runs, None, sliced.shape_out
     )
+
+
+def _malformed(node: NodeProto, body: Body) -> str | None:
+    """Return why runtimes refuse a Slice node, whatever values its bounds have."""
+    attributes = sorted(str(attribute.name) for attribute in node.attribute)
+    if len(node.output) != 1 or not all(node.input[:1] or [""]):
+        return "onnx.Slice: it must have an input to slice, and one output"
+    if body.opset < _BOUNDS_AS_INPUTS_SINCE:
+        if len(node.input) == 1 and attributes in (["ends", "starts"], ["axes", "ends", "starts"]):
+            return None
+        return (
+            f"onnx.Slice: at opset {body.opset} it takes only the attributes starts, ends and axes"
+        )
+    if attributes or not 3 <= len(node.input) <= 5 or not all(node.input[1:3]):
+        return (
+            f"onnx.Slice: at opset {body.opset} its inputs are data, starts, ends, axes and steps"
+        )
+    types = set()
+    for role, name in zip(("starts", "ends", "axes", "steps"), node.input[1:], strict=False):
+        dtype, shape = body.tensor(name)[:2]
+        if shape is not None and len(shape) != 1:
+            return f"onnx.Slice: {role} has rank {len(shape)}; it must be a list, of rank 1"
+        types.add(dtype)
+    if not any(types <= {0, kind} for kind in (TensorProto.INT32, TensorProto.INT64)):
+        return "onnx.Slice: starts, ends, axes and steps must be all int64, or all int32"
+    return None
 
 
 def node_name(node: NodeProto, body: Body) -> str:

@@ -8,10 +8,7 @@ from stridecut.api.reading import select
 from stridecut.core.scope import Indeterminate, Scope
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
-from stridecut.symbolic import Bool, Int, eq
-from stridecut.symbolic.conditions import Compare
-from stridecut.symbolic.expr import FloorDiv, Max, Min, Node
-from stridecut.symbolic.rewriting import walk
+from stridecut.symbolic import Bool, Compare, FloorDiv, Int, Max, Min, Node, eq, walk
 
 MAX_THRESHOLDS = 1_000
 
