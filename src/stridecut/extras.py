@@ -1,12 +1,12 @@
 """Loading optional dependencies."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 from stridecut.errors import SliceError
 
 
-def require(module: str, extra: str) -> Any:
+def require(module: str, extra: str) -> ModuleType:
     """Import a module, or raise `SliceError` with the command that installs it."""
     try:
         return import_module(module)

@@ -1,1 +1,1 @@
-"""The public functions. Any spec becomes the core's form here, once."""
+"""The public functions. Every spec becomes the core's form here, once."""

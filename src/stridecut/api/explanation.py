@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from stridecut.api.infer import PublicShape
+from stridecut.core.scope import Shape
+from stridecut.core.selection import Selection
 from stridecut.dialects.base.attributes import to_json
+from stridecut.symbolic import Expr
 
 MAX_PICTURE_CELLS = 256
 MAX_PICTURE_COLUMNS = 24
@@ -43,7 +46,7 @@ class Explanation:
     hazards: tuple[str, ...]
     picture: tuple[Panel, ...] = ()
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {
             "python": self.python,
             "input_shape": to_json(self.input_shape),
@@ -95,19 +98,20 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(map(str.ljust, row, widths, strict=False)).rstrip()
 
 
-def draw(shape: Any, selection: Any) -> tuple[Panel, ...]:
+def draw(sizes: Shape, selection: Selection) -> tuple[Panel, ...]:
     """Return the picture of a small selection in integers, and nothing for any other."""
-    numbers = [*shape, *selection.firsts, *[part for axis in selection.axes for part in axis[1:]]]
-    if not all(isinstance(number, int) for number in numbers):
+    numbers = [*sizes, *selection.firsts, *[part for axis in selection.axes for part in axis[1:]]]
+    if any(isinstance(number, Expr) for number in numbers):
         return ()
+    shape, counts = ([n for n in ns if isinstance(n, int)] for ns in (sizes, selection.shape))
     if not shape or not 0 < prod(shape) <= MAX_PICTURE_CELLS or shape[-1] > MAX_PICTURE_COLUMNS:
         return ()
     places = {}
-    for place, turns in enumerate(product(*map(range, selection.shape))):
+    for place, steps in enumerate(product(*map(range, counts))):
         element = list(selection.firsts)
-        for turn, axis in zip(turns, selection.axes, strict=True):
+        for taken, axis in zip(steps, selection.axes, strict=True):
             if axis.source is not None:
-                element[axis.source] += turn * axis.step
+                element[axis.source] += taken * axis.step
         places[tuple(element)] = place
     *outer, rows, columns = shape if len(shape) > 1 else (1, *shape)
     return tuple(

@@ -1,13 +1,12 @@
 """Output shapes, types and layouts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from stridecut.api.reading import open_scope, read, select
 from stridecut.api.spec import Spec, ops_of
 from stridecut.core import layout as layouts
-from stridecut.core.index import MAX_RANK, from_python
+from stridecut.core.index import MAX_RANK, Unknown, from_python
 from stridecut.core.layout import Layout, row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, mentions_placeholder
 from stridecut.core.selection import output_shape
@@ -71,12 +70,12 @@ def infer_shape(spec: Spec, shape: ShapeLike, assume: Assumptions = ()) -> Publi
 
 @dataclass(frozen=True)
 class TensorType:
-    """A compiler's tensor type. Any field may be `None`; `ndim` follows from a given shape."""
+    """A compiler's tensor type. Each field may be `None`; `ndim` follows from a given shape."""
 
-    shape: Any = None
+    shape: Sequence[int | str | Expr | Unknown | None] | None = None
     ndim: int | None = None
-    dtype: Any = None
-    device: Any = None
+    dtype: object = None
+    device: object = None
 
     def __post_init__(self) -> None:
         ndim = None if self.ndim is None else read_int(self.ndim, "ndim")
@@ -147,7 +146,5 @@ def layout(
     except Indeterminate as error:
         raise SliceError(f"no layout can be told: {error}") from None
     view = layouts.select(Layout(sizes, steps, as_int(offset, "offset")), selection, scope.facts)
-    public: Any = scope.public
-    return Layout(
-        tuple(map(public, view.shape)), tuple(map(public, view.strides)), public(view.offset)
-    )
+    shown = [tuple(map(scope.public, part)) for part in view[:2]]
+    return Layout(*shown, scope.public(view.offset))  # type: ignore[arg-type, call-arg]

@@ -4,7 +4,6 @@ import ast
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
 from stridecut.core.text import parse_indices, parse_source, read_bound
 from stridecut.dialects.base.op import Op
@@ -73,7 +72,7 @@ def _ops_of_call(node: ast.expr) -> list[Op]:
     return [build_op(name, attrs)]
 
 
-def _value(node: ast.expr) -> Any:
+def _value(node: ast.expr) -> object:
     if isinstance(node, ast.List | ast.Tuple):
         return [_value(item) for item in node.elts]
     if isinstance(node, ast.Call) and node.args and dotted_name(node.func) in _ARRAY_MAKERS:

@@ -5,7 +5,7 @@ Each shortcut may raise for any reason. The general code then takes over, and wo
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 from stridecut.api.binding import SMALL, Function
 from stridecut.api.reading import open_scope, read, select_known
@@ -28,7 +28,7 @@ _index_of_text: dict[str, NumpyIndex] = {}
 class Indexable(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
-    def __getitem__(self, index: Any, /) -> Self: ...
+    def __getitem__(self, index: NumpyIndex, /) -> Self: ...
 
 
 def take[A: Indexable](x: A, spec: Spec) -> A:

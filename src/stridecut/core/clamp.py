@@ -5,27 +5,26 @@ A backward range is a forward one on the mirrored axis, with bounds `~start:~sto
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from stridecut.symbolic import Bool, Facts, Int, branch, choose, greatest, least, quotient
 from stridecut.symbolic.expr import FloorDiv, Max, Min, Select, Sum, Symbol, add, assemble, floordiv
 
 _MAX_RAMP_STEP = 2**20
 
-Forward = Callable[[Facts, "Int | None", "Int | None", Int], Int]
+type Forward = Callable[[Facts, Int | None, Int | None, Int], Int]
 
 
-def _mirror(bound: Any) -> Any:
+def _mirror[T: (int, Int)](bound: T | None) -> T | None:
     return None if bound is None else ~bound
 
 
 def _by_direction(
     facts: Facts, start: Int | None, stop: Int | None, step: Int, forward: Forward, back: Forward
 ) -> Int:
-    def mirrored(known: Facts) -> Int:
-        return back(known, _mirror(start), _mirror(stop), -step)
+    def mirrored(inside: Facts) -> Int:
+        return back(inside, _mirror(start), _mirror(stop), -step)
 
-    return branch(facts, step >= 0, lambda known: forward(known, start, stop, step), mirrored)
+    return branch(facts, step >= 0, lambda inside: forward(inside, start, stop, step), mirrored)
 
 
 def _by_sign(facts: Facts, bound: Int, then: Callable[[Facts, bool], Int]) -> Int:
@@ -78,7 +77,9 @@ def general_count(facts: Facts, size: Int, start: Int | None, stop: Int | None, 
     return _by_direction(facts, start, stop, step, forward, forward)
 
 
-def _ramp_count(facts: Facts, size: Any, start: Any, stop: Any, step: int) -> Int | None:
+def _ramp_count(
+    facts: Facts, size: Int, start: int | None, stop: int | None, step: int
+) -> Int | None:
     """Shortcut for constant bounds on `max(min(core, cap), 0)`, which is what they give too."""
     if step < 0:
         start, stop, step = _mirror(start), _mirror(stop), -step
@@ -89,7 +90,12 @@ def _ramp_count(facts: Facts, size: Any, start: Any, stop: Any, step: int) -> In
         if type(core) is Min and type(core.args[1]) is int:
             core, cap = core.args
     span = facts.settled_bounds(core)
-    if span is None or type(core) in (Min, Max) or step > _MAX_RAMP_STEP or core.weight > 6:
+    if (
+        span is None
+        or isinstance(core, (int, Min, Max))
+        or step > _MAX_RAMP_STEP
+        or core.weight > 6
+    ):
         return None
     low, high = span[0], min(span[1], facts.limit)
     shift, falling = -start if start > 0 else 0, None
@@ -109,8 +115,8 @@ def _ramp_count(facts: Facts, size: Any, start: Any, stop: Any, step: int) -> In
     if min(high, cap) <= max(low, 0):
         return max(min(low, cap), 0)
     if type(core) is Symbol and step > 1:
-        count: Any = FloorDiv(Sum(((core, 1),), shift % step) if shift % step else core, step)
-        count = Sum(((count, 1),), shift // step) if shift // step else count
+        count: Int = FloorDiv(Sum(((core, 1),), shift % step) if shift % step else core, step)
+        count = add(count, shift // step)
     else:
         count = floordiv(add(core, shift), step)
         if type(count) is not Symbol and facts.settled_bounds(count) is None:

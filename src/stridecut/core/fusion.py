@@ -22,7 +22,7 @@ from stridecut.symbolic import (
     symbols_of,
 )
 from stridecut.symbolic.decide.simplify import plain_condition
-from stridecut.symbolic.expr import Expr, FloorDiv, Max, Min, Select, extreme, split
+from stridecut.symbolic.expr import Expr, Max, Min, Select, as_division, extreme
 from stridecut.symbolic.node import Node, transform
 
 Point = dict[str, int]
@@ -121,7 +121,7 @@ class _Search:
             position = evaluate(entry, point)
             return -size <= position < size and (self.empty or position % size == first)
         start, stop, pace = [evaluate(b, point) if isinstance(b, Expr) else b for b in entry]
-        taken = range(size)[start:stop:pace]  # type: ignore[misc]
+        taken = range(size)[start:stop:pace]  # type: ignore[index]
         return (
             len(taken) == count if self.empty else taken == range(first, first + count * step, step)
         )
@@ -223,10 +223,6 @@ def _active_arms(value: Int, point: Point, kept: frozenset[str]) -> Int:
 
 def _reach(count: Int, step: Int) -> Int:
     """Return how far past its first element a range may go, undoing the count's rounding."""
-    terms, constant = split(count - 1)
-    if len(terms) == 1 and terms[0][1] == 1 and type(atom := terms[0][0]) is FloorDiv:
-        numerator, divisor = atom.args
-        if divisor in (step, -step):
-            span: Int = numerator + constant * divisor
-            return span if divisor == step else -span
+    if (division := as_division(count - 1)) and division[1] in (step, -step):
+        return division[0] if division[1] == step else -division[0]
     return (count - 1) * step

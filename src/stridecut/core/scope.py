@@ -130,13 +130,13 @@ class Scope:
         size = as_int(given, f"the size of axis {axis}")
         if AXIS_SIZE.name in symbols_of(size):
             raise SliceError(f"axis {axis}: the name {AXIS_SIZE} is reserved for use in bounds")
-        known = self.facts.decide(size >= 0)
-        if known is False or self.facts.bounds(size)[0] > self.facts.limit:
+        valid = self.facts.decide(size >= 0)
+        if valid is False or self.facts.bounds(size)[0] > self.facts.limit:
             raise InvalidSliceError(
                 f"axis {axis} has size {quoted(size)}; a size is from 0 to {self.facts.limit}, "
                 "or None if unknown"
             )
-        if known is None:
+        if valid is None:
             self.facts = self.facts.assume(size >= 0)
         return size
 

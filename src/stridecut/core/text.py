@@ -40,7 +40,7 @@ def read_bound(node: ast.expr) -> Bound:
 
 
 def plain_index(text: str) -> NumpyIndex | None:
-    """Read text such as `[1:-1, ..., 0]` without Python's parser. Any other gives `None`."""
+    """Read text such as `[1:-1, ..., 0]` without Python's parser. Other text gives `None`."""
     if not _PLAIN.fullmatch(text):
         return None
     try:

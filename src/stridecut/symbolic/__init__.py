@@ -7,7 +7,8 @@ The modules here hold the values. Those in `decide/` reason about them, and no v
 from stridecut.symbolic.decide.assumptions import Assumptions, read_assumptions
 from stridecut.symbolic.decide.budget import Undecided
 from stridecut.symbolic.decide.facts import INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, Facts
-from stridecut.symbolic.decide.simplify import branch, choose, greatest, least, quotient, simplify
+from stridecut.symbolic.decide.prune import greatest, least, quotient
+from stridecut.symbolic.decide.simplify import branch, choose, simplify
 from stridecut.symbolic.decide.solver import QUICK
 from stridecut.symbolic.evaluation import evaluate, satisfied
 from stridecut.symbolic.expr import (

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce
 from math import gcd
 from operator import attrgetter, index
-from typing import Any
 
 from stridecut.errors import InvalidSliceError, LimitError, SliceError, quoted
 from stridecut.symbolic.logic import AllOf, Bool, Condition, all_of, any_of
@@ -44,10 +43,10 @@ _by_hash = attrgetter("_hash")
 
 
 def _operator[T](function: Callable[[Expr, Int], T]) -> Callable[[Expr, Int], T]:
-    def method(self: Expr, other: Int) -> Any:
+    def method(self: Expr, other: Int) -> T:
         if type(other) is not int and not isinstance(other, Expr):
             if not hasattr(other, "__index__"):
-                return NotImplemented
+                return NotImplemented  # type: ignore[no-any-return]
             other = index(other)
         return function(self, other)
 
@@ -353,13 +352,19 @@ def _divide_rest(terms: Terms, constant: int, denominator: int) -> Int:
     numerator = join(terms, constant)
     if all(c < 0 for _, c in terms):
         return -floordiv(denominator - 1 - numerator, denominator)
-    if len(terms) == 1 and terms[0][1] == 1:
-        atom = terms[0][0]
-        if type(atom) is FloorDiv and isinstance(inner := atom.args[1], int):
-            return floordiv(atom.args[0] + constant * inner, inner * denominator)
-        if isinstance(atom, Min | Max):
-            return floordiv(numerator, denominator)
+    if (nested := as_division(numerator)) and isinstance(nested[1], int):
+        return floordiv(nested[0], nested[1] * denominator)
+    if len(terms) == 1 and terms[0][1] == 1 and isinstance(terms[0][0], Min | Max):
+        return floordiv(numerator, denominator)
     return FloorDiv(numerator, denominator)
+
+
+def as_division(value: Int) -> tuple[Int, Int] | None:
+    """Read `a // d + k` as the numerator and divisor of `(a + k*d) // d`."""
+    terms, constant = split(value)
+    if len(terms) == 1 and terms[0][1] == 1 and type(atom := terms[0][0]) is FloorDiv:
+        return atom.args[0] + constant * atom.args[1], atom.args[1]
+    return None
 
 
 def distribute(value: Int) -> tuple[Extreme, Iterable[Int]] | None:

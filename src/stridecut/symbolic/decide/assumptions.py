@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache, reduce
-from typing import Any
 
 from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.symbolic.decide.budget import Undecided
@@ -28,11 +27,8 @@ def read_assumptions(assume: Assumptions = (), limit: int = INT64_MAX) -> Facts:
     >>> read_assumptions(["h % 2 == 0", "signed(k)"]).relations
     (h % 2 == 0,)
     """
-    if assume is None:
-        return _facts((), limit)
-    listed: tuple[Any, ...] = (assume,)
-    single = isinstance(assume, str) or getattr(assume, "ndim", None) == 0
-    if isinstance(assume, Iterable) and not single:
+    listed: tuple[object, ...] = () if assume is None else (assume,)
+    if isinstance(assume, Iterable) and not isinstance(assume, str) and getattr(assume, "ndim", 1):
         listed = tuple(assume)
     for item in listed:
         if not isinstance(item, str | Condition | bool):

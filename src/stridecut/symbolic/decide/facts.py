@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from math import gcd
-from typing import Any
 
 from stridecut.symbolic.decide.budget import Budget, Undecided
 from stridecut.symbolic.decide.propagate import least_solution
-from stridecut.symbolic.decide.solver import QUICK, THOROUGH, solve
+from stridecut.symbolic.decide.solver import QUICK, THOROUGH, nearest_zero, solve
 from stridecut.symbolic.evaluation import satisfied
 from stridecut.symbolic.expr import (
     Compare,
@@ -164,9 +163,9 @@ class Facts:
             return value, value
         if type(value) is Symbol:
             return self._ranges.get(value.name) or (0, self.limit)
-        known = self._memo.get(value)
-        if isinstance(known, tuple):
-            return known
+        recalled = self._memo.get(value)
+        if isinstance(recalled, tuple):
+            return recalled
         low, high = self._interval(value)
         if self._forms:
             terms, constant = split(value)
@@ -177,32 +176,31 @@ class Facts:
         self._remember(value, (low, high))
         return low, high
 
-    def settled_bounds(self, value: Any) -> Interval | None:
+    def settled_bounds(self, value: object) -> Interval | None:
         """Return the bounds of a plain ramp of one symbol that the facts cannot shorten.
 
-        That is the commonest expression by far, and needs no search. Any other gives `None`.
+        That is the commonest expression by far, and needs no search. Others give `None`.
         """
-        kind = type(value)
-        if kind is Symbol:
+        if type(value) is Symbol:
             span = self._ranges.get(value.name) or (0, self.limit)
             return None if span[0] == span[1] or value.name in self._tied else span
-        if kind is Sum and len(value.terms) == 1:
+        if type(value) is Sum and len(value.terms) == 1:
             atom, factor = value.terms[0]
             inner = None if type(atom) in (Min, Max) else self.settled_bounds(atom)
             if inner is None:
                 return None
             low, high = inner[0] * factor + value.constant, inner[1] * factor + value.constant
             return (low, high) if factor > 0 else (high, low)
-        if kind not in (FloorDiv, Min, Max) or type(edge := value.args[1]) is not int:
+        if not isinstance(value, (FloorDiv, Min, Max)) or type(edge := value.args[1]) is not int:
             return None
         if (inner := self.settled_bounds(value.args[0])) is None:
             return None
         low, high = inner
-        if kind is FloorDiv:
+        if type(value) is FloorDiv:
             return (low // edge, high // edge) if high // edge - low // edge > 1 else None
         if not low < edge < high:
             return None
-        return (low, edge) if kind is Min else (edge, high)
+        return (low, edge) if type(value) is Min else (edge, high)
 
     def _interval(self, value: Expr) -> Interval:
         if type(value) is Sum:
@@ -224,9 +222,8 @@ class Facts:
                 low, high = min(ends), max(ends)
             return low, high
         lows, highs = zip(*parts, strict=True)
-        return (max if type(value) is Max else min)(lows), (min if type(value) is Min else max)(
-            highs
-        )
+        low = max(lows) if type(value) is Max else min(lows)
+        return low, min(highs) if type(value) is Min else max(highs)
 
     def _by_intervals(self, condition: Condition) -> bool | None:
         if not isinstance(condition, Compare):
@@ -273,11 +270,11 @@ class Facts:
             and _read_once(condition.value)
         ):
             return False  # the interval was exact
-        known = self._memo.get(condition)
-        if not isinstance(known, bool):
-            known = condition.weight <= _MAX_QUICK_WEIGHT and self._refutes(negate(condition))
-            self._remember(condition, known)
-        return known
+        recalled = self._memo.get(condition)
+        if not isinstance(recalled, bool):
+            recalled = condition.weight <= _MAX_QUICK_WEIGHT and self._refutes(negate(condition))
+            self._remember(condition, recalled)
+        return recalled
 
     def _refutes(self, condition: Bool) -> bool:
         relations = self._bearing_on(symbols_of(condition))
@@ -332,10 +329,7 @@ class Facts:
         if found is None:
             return None
         names = names.union(*[relation.symbols for relation in relations])
-        return {
-            name: found.get(name, sorted((0, *self.bounds(Symbol(name))))[1])
-            for name in sorted(names)
-        }
+        return nearest_zero(sorted(names), self.bounds) | found
 
     def possible(self, condition: Bool) -> bool:
         """Whether the condition may hold. Only `False` is a proof."""

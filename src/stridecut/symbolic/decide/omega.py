@@ -98,7 +98,7 @@ def _eliminate_variable(rows: list[Row], width: int, budget: Budget) -> list[int
             point[column] = nearest if most is None else min(nearest, most)
             return point
 
-    # Any solution left lies close to one of the lower bounds.
+    # A solution that is left lies close to one of the lower bounds.
     steepest = max(-row[column] for row in upper)
     for low in lower:
         for gap in range((low[column] * steepest - low[column] - steepest) // steepest + 1):

@@ -1,18 +1,18 @@
 """Shorter expressions that are equal wherever the facts hold."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from math import inf, lcm
+from math import lcm
 from typing import Any
 
 from stridecut.errors import SliceError
 from stridecut.symbolic.decide.budget import Undecided
-from stridecut.symbolic.decide.facts import INT64_MAX, Facts
+from stridecut.symbolic.decide.facts import Facts
+from stridecut.symbolic.decide.prune import greatest, least, prune, quotient
 from stridecut.symbolic.decide.solver import QUICK
 from stridecut.symbolic.expr import (
     Compare,
     Expr,
-    Extreme,
     FloorDiv,
     Int,
     Max,
@@ -21,7 +21,6 @@ from stridecut.symbolic.expr import (
     Sum,
     Symbol,
     assemble,
-    candidates,
     combine,
     distribute,
     eq,
@@ -30,7 +29,6 @@ from stridecut.symbolic.expr import (
     floordiv,
     ne,
     negate,
-    opposite,
     split,
     where,
 )
@@ -39,87 +37,7 @@ from stridecut.symbolic.node import NONNEGATIVE, ZERO, Node, substitute, transfo
 
 _MAX_TIDY_WEIGHT = 80
 _MAX_TIDY_CASES = 3
-_MAX_PAIRWISE = 8
 _CASE_COST = 100
-
-
-def least(facts: Facts, *values: Int) -> Int:
-    """Return `min(values)`, without the arguments that can never win."""
-    return _prune(facts, Min, values)
-
-
-def greatest(facts: Facts, *values: Int) -> Int:
-    """Return `max(values)`, without the arguments that can never win."""
-    return _prune(facts, Max, values)
-
-
-def _prune(facts: Facts, kind: Extreme, values: Iterable[Int]) -> Int:
-    args = candidates(kind, _by_intervals(facts, kind, list(values)))
-    constant = next((arg for arg in args if isinstance(arg, int)), None)
-    if constant is not None and kind is Max:
-        args = candidates(kind, [_within(arg, constant, inf) for arg in args])
-    if 1 < len(args) <= _MAX_PAIRWISE:
-        for arg in sorted(args, key=weight_of, reverse=True):
-            if any(
-                other is not arg and facts.proves(other <= arg if kind is Min else other >= arg)
-                for other in args
-            ):
-                args.remove(arg)
-    return assemble(kind, args)
-
-
-def _by_intervals(facts: Facts, kind: Extreme, values: list[Int]) -> list[Int]:
-    """Drop the values that plainly lose, before any work is spent on flattening them."""
-    spans = [facts.bounds(value) for value in values]
-    if kind is Max:
-        spans = [(-high, -low) for low, high in spans]
-    best = min(range(len(values)), key=lambda i: (spans[i][1], weight_of(values[i])))
-    return [v for i, v in enumerate(values) if i == best or spans[i][0] < spans[best][1]]
-
-
-def _within(value: Int, low: float, high: float) -> Int:
-    """Drop the inner clamps that an outer one covers: `max(min(max(a, 0), b), 0)` needs one 0.
-
-    The result equals `value` once both are clamped to `[low, high]`.
-    """
-    if not isinstance(value, Min | Max):
-        return value
-    kind, args = type(value), list(value.args)
-    if isinstance(edge := args[-1], int):
-        if edge <= low if kind is Min else edge >= high:
-            return edge
-        if edge >= high if kind is Min else edge <= low:
-            args.pop()
-        low, high = (low, min(high, edge)) if kind is Min else (max(low, edge), high)
-    inner = [_within(arg, low, high) for arg in args]
-    if tuple(inner) == value.args:
-        return value
-    return extreme(kind, inner)
-
-
-def quotient(facts: Facts, numerator: Int, denominator: Int) -> Int:
-    """Return `numerator // denominator`, using the facts."""
-    if denominator == 1:
-        return numerator
-    if isinstance(denominator, int) and (spread := distribute(numerator)):
-        kind = spread[0] if denominator > 0 else opposite(spread[0])
-        return _prune(facts, kind, [quotient(facts, arg, denominator) for arg in spread[1]])
-    result = floordiv(numerator, denominator)
-    low, high = facts.bounds(result)
-    if high - low == 1 and (division := _vast_division(result)):
-        # Two values are left, so a clamp says it, and divisors stop growing along a chain.
-        numerator, denominator = division
-        return greatest(facts, least(facts, numerator - high * (denominator - 1), high), low)
-    return low if low == high else result
-
-
-def _vast_division(value: Int) -> tuple[Int, int] | None:
-    terms, constant = split(value)
-    if len(terms) == 1 and terms[0][1] == 1 and type(atom := terms[0][0]) is FloorDiv:
-        numerator, divisor = atom.args
-        if isinstance(divisor, int) and divisor >= INT64_MAX:
-            return numerator + constant * divisor, divisor
-    return None
 
 
 def branch(
@@ -168,13 +86,11 @@ def _always_defined(facts: Facts, value: Int) -> bool:
 
 def plain_condition(facts: Facts, condition: Bool) -> Bool:
     """Decide a condition, or state it on symbols: `max(n - 2, 0) // 3 >= 1` is `n >= 5`."""
-    known = facts.decide(condition)
-    if known is not None:
-        return known
+    if (answer := facts.decide(condition)) is not None:
+        return answer
     assert isinstance(condition, Condition)
     if not isinstance(condition, Compare):
-        result: Bool = condition.rebuilt(lambda part: plain_condition(facts, part))
-        return result
+        return condition.rebuilt(lambda part: plain_condition(facts, part))
     value = condition.value
     terms, constant = split(value)
     atom, sign = terms[0]
@@ -218,7 +134,7 @@ def choose(facts: Facts, condition: Bool, then: Int, otherwise: Int) -> Int:
     return branch(facts, condition, lambda f: _reduce(f, then), lambda f: _reduce(f, otherwise))
 
 
-def simplify(facts: Facts, value: Any) -> Any:
+def simplify(facts: Facts, value: object) -> Any:
     """Return an expression or condition, as short as the facts can make it.
 
     >>> n = Symbol("n")
@@ -260,26 +176,26 @@ def _open_bound(facts: Facts, node: Condition) -> tuple[str, int, int] | None:
     return (atom.name, factor, constant) if undecided else None
 
 
-def _reduce(facts: Facts, value: Any) -> Any:
-    done: dict[Node, Any] = {}
+def _reduce(facts: Facts, value: Node | int) -> Any:
+    done: dict[Node, Node | int] = {}
 
-    def visit(node: Any) -> Any:
+    def visit(node: Node | int) -> Any:
         if not isinstance(node, Node):
             return node
         if node not in done:
             done[node] = step(node)
         return done[node]
 
-    def step(node: Node) -> Any:
+    def step(node: Node) -> Node | int:
         if isinstance(node, Condition):
-            known = facts.decide(node)
-            return plain_condition(facts, node.rebuilt(visit)) if known is None else known
+            answer = facts.decide(node)
+            return plain_condition(facts, node.rebuilt(visit)) if answer is None else answer
         assert isinstance(node, Expr)
         low, high = facts.bounds(node)
         if low == high:
             return low
         if isinstance(node, Min | Max):
-            return _prune(facts, type(node), map(visit, node.args))
+            return prune(facts, type(node), map(visit, node.args))
         if type(node) is FloorDiv:
             numerator, denominator = map(visit, node.args)
             if denominator == 0:

@@ -96,21 +96,21 @@ def _methods(
 
         def solve_case(case: Condition) -> Values | None:
             found = solve([*rest, case], bounds, effort // 2)
-            return None if found is None else _nearest_zero(names, bounds) | found
+            return None if found is None else nearest_zero(names, bounds) | found
 
         yield lambda: first_solution(partial(solve_case, case) for case in ties[0].args)
     yield partial(linear_solution, group, bounds, Budget(effort))
     yield partial(_try_small_values, group, names, bounds, effort // group.weight // 4)
 
 
-def _nearest_zero(names: Iterable[str], bounds: Bounds) -> Values:
+def nearest_zero(names: Iterable[str], bounds: Bounds) -> Values:
     return {name: sorted((0, *bounds(Symbol(name))))[1] for name in names}
 
 
 def _try_small_values(group: Condition, names: list[str], bounds: Bounds, tries: int) -> Values:
     reach = max(2, int(tries ** (1 / len(names))))
     choices = []
-    for name, middle in _nearest_zero(names, bounds).items():
+    for name, middle in nearest_zero(names, bounds).items():
         low, high = bounds(Symbol(name))
         near = range(max(low, middle - reach), min(high, middle + reach) + 1)
         choices.append(sorted(near, key=abs)[:reach])
