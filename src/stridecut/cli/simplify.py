@@ -7,18 +7,31 @@ import typer
 
 from stridecut.cli.model_reports import print_report
 from stridecut.cli.options import Assume, Json, Output
+from stridecut.cli.shapes import Rules, load_rules
 
 
 def simplify(
     model: Annotated[Path, typer.Argument(help="An ONNX file.")],
     output: Output,
     assume: Assume = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Rewrite until this target takes every slice."),
+    ] = None,
+    rules: Rules = None,
     as_json: Json = False,
 ) -> None:
     """Drop, fuse and respell an ONNX model's slices, keeping its outputs bit-identical.
 
-    Example: stridecut simplify model.onnx -o small.onnx --assume "seq<=512"
+    Exits 1, and writes nothing, if a slice cannot be rewritten for the target.
+
+    Example: stridecut simplify model.onnx -o out.onnx --target ncnn --assume "height==640"
     """
     from stridecut import models
 
-    print_report(models.simplify(model, output, assume or ()), as_json)
+    load_rules(rules)
+    try:
+        print_report(models.simplify(model, output, assume or (), target=target), as_json)
+    except models.UnfitSlicesError as error:
+        print_report(error.report, as_json)
+        raise typer.Exit(1) from None

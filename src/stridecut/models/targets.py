@@ -1,60 +1,226 @@
-"""Slices that another framework cannot run as they are written."""
+"""Which of a model's slices a target takes as they are written."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import count
+from typing import NamedTuple
 
 from stridecut.api.convert import convert
 from stridecut.api.infer import shape_after
+from stridecut.api.reading import read
 from stridecut.api.spec import Chain
-from stridecut.core.scope import Indeterminate, Scope, mentions_placeholder
+from stridecut.core.index import WHOLE, Range, expand
+from stridecut.core.scope import Indeterminate, Scope, Shape, mentions_placeholder
+from stridecut.dialects.base import registry
 from stridecut.dialects.base.op import Op
-from stridecut.errors import InvalidSliceError, NotExpressibleError, SliceError, UndefinedSliceError
+from stridecut.dialects.numpy import BasicIndex, Unsqueeze
+from stridecut.errors import InvalidSliceError, NotExpressibleError, UndefinedSliceError
+from stridecut.models.conditions import compact, never, plainly
 from stridecut.models.explaining import python_of
 from stridecut.models.faults import least_rank
 from stridecut.models.report import Finding, Severity
-from stridecut.models.slices import ModelSlice, ModelSlices
-from stridecut.symbolic import Symbol
+from stridecut.models.slices import ModelSlice, ModelSlices, output_shape
+from stridecut.symbolic import Bool, Facts, Symbol, all_of, symbols_of
+
+FIXED_SIZES_ONLY = "it takes only inputs of a fixed size"
+_HELPERS = ("squeeze", "unsqueeze", "flip", "subsample")
+_CONVERTER_RANKS = {"tflite": 6}
+"""Where the converter that makes a target's files stops short of its runtime."""
+_WITH_BATCH = ("ncnn",)
+"""The targets that keep a model's first axis outside their tensors."""
+_PROFILE_REFUSES = ("ellipsis_mask", "offset")
+"""Attributes of TFLite's own op that none of its delegates takes."""
 
 
-def target_findings(sites: ModelSlices, target: str) -> Iterator[Finding]:
-    """Yield the slices that need more than one slice op of the target, or that have no spelling."""
-    convert(Chain(), target, ())  # a misspelt target is refused even if there is no slice
-    grouped: dict[tuple[Severity, str, tuple[str, ...]], list[str]] = {}
-    for use, names in sites.names.items():
-        if isinstance(use.op, Op) and (found := _obstacle(use.op, use, target)):
-            grouped.setdefault(found, []).extend(names)
-    for (severity, message, replacement), names in grouped.items():
-        yield Finding(severity, "target", tuple(names), message, replacement=replacement)
+class Obstacle(NamedTuple):
+    """Why a target does not take a slice. With a `replacement`, those ops would do."""
+
+    reason: str = ""
+    replacement: tuple[str, ...] = ()
+    certain: bool = True
 
 
-def _obstacle(op: Op, use: ModelSlice, target: str) -> tuple[Severity, str, tuple[str, ...]] | None:
-    if op.name.partition(".")[0] == target.strip().lower() or _runs_as_written(op, use, target):
-        return None
-    try:
-        ops = convert(op, target, use.shape, use.assumptions)
-    except InvalidSliceError, UndefinedSliceError:
-        return None  # reported as what it is
-    except NotExpressibleError as error:
-        # The target's own converter may know the sizes and bounds that this file does not hold.
-        blind = use.shape is None or None in use.shape or op.has_unknowns
-        text = f"no spelling of {python_of(use)} for {target} was found: {error}"
-        return "warning" if blind else "error", text, ()
-    replacement = tuple(map(repr, ops))
-    text = f"{target} cannot run {python_of(use)} as written; use {', then '.join(replacement)}"
-    return None if _is_direct(ops) else ("error", text, replacement)
+class TargetRules:
+    """A target, as it judges the slices of a model whose input sizes are the symbols `inputs`."""
 
+    def __init__(self, target: str, inputs: Iterable[str] = ()) -> None:
+        convert(Chain(), target, ())  # refuses a misspelt name
+        found = registry.target(target)
+        self.name, self.limits, self.inputs = found.name, found.limits, frozenset(inputs)
+        self._framework = found.writers[0].op.name.partition(".")[0]
+        self._batch = self._framework in _WITH_BATCH
+        self.max_rank = self.limits.max_rank + self._batch
+        self.max_rank = min(self.max_rank, _CONVERTER_RANKS.get(self._framework, self.max_rank))
+        # Before opset 10, ONNX has to gather what other targets flip.
+        backward = self.limits.steps == "any"
+        self.has_flip = backward or (self.limits.flips and self._framework != "onnx")
+        self.obstacle = cache(self._obstacle)
 
-def _is_direct(ops: Chain) -> bool:
-    return len(ops) <= 1 and not any(op.name in ("squeeze", "unsqueeze", "flip") for op in ops)
+    def takes(self, sliced: ModelSlice) -> bool:
+        return self.obstacle(sliced) is None
 
+    def has_room(self, shape: Shape, axes: Container[int]) -> bool:
+        """Whether a slice of these axes is within the limits on rank and size."""
+        limits, rank = self.limits, len(shape)
+        if 0 in axes and (rank in limits.whole_first_axis or rank > limits.max_rank):
+            return False
+        most = [limits.max_size] * rank
+        if rank == limits.max_rank:
+            most[0] = min(most[0], limits.max_batch)
+        large = any([type(n) is int and n > limit for n, limit in zip(shape, most, strict=True)])
+        return limits.min_rank <= rank <= self.max_rank and not large
 
-def _runs_as_written(op: Op, use: ModelSlice, target: str) -> bool:
-    """Whether one slice op will do, given that the slice is valid and its rank can be inferred."""
-    try:
-        held = use.shape if use.shape is not None else (None,) * least_rank(op)
-        shape = tuple([Symbol(f"_{axis}") if n is None else n for axis, n in enumerate(held)])
-        scope = Scope(use.facts)
+    def presumed(self, facts: Facts, shape: Shape, names: Iterable[str] = ()) -> Facts:
+        """A target with no empty tensors is never given one, so no slice is blamed for that."""
+        if not self.limits.empty:
+            symbols = self.inputs.intersection(frozenset(names).union(*map(symbols_of, shape)))
+            for size in (*map(Symbol, sorted(symbols)), *shape):
+                if not facts.proves(size > 0) and facts.possible(size > 0):
+                    facts = facts.assume(all_of(plainly(facts, size > 0)))
+        return facts
+
+    def _obstacle(self, sliced: ModelSlice) -> Obstacle | None:
+        op = sliced.op
+        if isinstance(op, str) or op.name.partition(".")[0] == self.name:
+            return None
+        try:
+            held = (None,) * least_rank(op) if sliced.shape is None else sliced.shape
+            shape = tuple([Symbol(f"_{axis}") if n is None else n for axis, n in enumerate(held)])
+            if (op.has_unknowns or op.symbols) and not self.limits.expressions:
+                names = op.symbols if op.symbols <= self.inputs else ()
+                return Obstacle(
+                    "it takes only constant bounds", certain=op.has_unknowns or bool(names)
+                )
+            return self._converted(*_with_names(op, sliced.facts), shape)
+        except InvalidSliceError, UndefinedSliceError:
+            return None  # reported as what it is
+        except Indeterminate:
+            reason = "its axes are known only at run time"
+            return (
+                None if self._framework == "onnx" and self.limits.expressions else Obstacle(reason)
+            )
+
+    def _converted(self, op: Op, facts: Facts, shape: Shape) -> Obstacle | None:
+        scope = Scope(self.presumed(facts, shape, op.symbols))
         shape_after([op], shape, scope)
         valid = [r.condition for r in scope.requirements if not mentions_placeholder(r.condition)]
-        return _is_direct(convert(op, target, shape, [*use.assumptions, *valid]))
-    except Indeterminate, SliceError:
-        return False
+        assumptions = [*ModelSlice(op, shape, scope.facts).assumptions, *valid]
+        index = expand(read(op, shape, scope), len(shape))
+        names = op.symbols.union(*map(symbols_of, shape))
+        certain = names <= self.inputs  # the target's converter may know what this file does not
+        if not self.limits.dynamic and any(map(symbols_of, shape)):
+            return Obstacle(FIXED_SIZES_ONLY, certain=certain)
+        if self.max_rank < min(len(shape), self.limits.max_rank):
+            return Obstacle(f"its converter takes rank {self.max_rank} at most")
+        written = op
+        if self._batch and len(shape) == self.max_rank and index[0] == WHOLE:
+            op, shape = BasicIndex.of(index[1:]), shape[1:]
+        try:
+            ops = convert(op, self.name, shape, assumptions)
+        except NotExpressibleError as error:
+            return Obstacle(self._reason(str(error)), certain=certain)
+        if self.limits.drops_leading_ones and len(ops) == 2 and type(ops[1]) is Unsqueeze:
+            ops = ops if None in index else ops[:1]  # it does not tell such axes from none
+        flips = [op.name for op in ops] == ["flip"] and self.has_flip
+        if (flips or not ops) and len(shape) > self.limits.max_rank:
+            return Obstacle(f"it takes rank {self.limits.max_rank} at most")
+        # `convert` splits a slice to be safe at any bound, but one op takes what runs really give.
+        few = len(ops) <= 1 or any([facts.bounds(Symbol(name))[0] < 0 for name in op.symbols])
+        direct = flips or (few and not any(op.name in _HELPERS for op in ops))
+        if direct and not self._misspelt(written, index, shape):
+            return None
+        return Obstacle(replacement=tuple(map(repr, ops)))
+
+    def _reason(self, refusal: str) -> str:
+        """Restate `convert`'s refusal without its advice, which is about options of its own."""
+        if "at every size" in refusal and not self.limits.empty:
+            return "it takes no empty tensor, and no bound outside the axis"
+        return refusal.partition(";")[0]
+
+    def _misspelt(self, op: Op, index: tuple[object, ...], shape: Shape) -> bool:
+        """A delegate gets its framework's own op unconverted, and may refuse the way it is put."""
+        if self._framework == "onnx" or not op.name.startswith(f"{self._framework}."):
+            return False
+        ranges = zip([entry for entry in index if entry is not None], shape, strict=True)
+        outside = any(
+            type(bound) is int and type(size) is int and not -size <= bound <= size
+            for entry, size in ranges
+            for bound in (entry[:2] if type(entry) is Range else ())
+        )
+        refused = ":" in self.name and any(op.attrs.get(key) for key in _PROFILE_REFUSES)
+        return refused or (outside and not self.limits.clamps)
+
+    def least_sizes(self, slices: Iterable[ModelSlice], facts: Facts) -> list[Bool]:
+        """Return conditions on the model's input sizes under which no slice is empty."""
+        facts = self.presumed(facts, (), self.inputs)
+        sizes = {size: None for sliced in slices for size in output_shape(sliced) or ()}
+        parts = {
+            part: None
+            for size in sizes
+            if size is not None and symbols_of(size) and symbols_of(size) <= self.inputs
+            for part in plainly(facts, size > 0)
+        }
+        kept = [part for part in parts if not facts.proves(part)]
+        for part in list(kept):
+            if facts.assume(all_of([other for other in kept if other is not part])).proves(part):
+                kept.remove(part)
+        return [] if never(facts, *kept) else kept
+
+    def finding(self, sliced: ModelSlice, obstacle: Obstacle) -> Finding:
+        """Return the finding, with no names yet."""
+        severity: Severity = "error" if obstacle.certain else "warning"
+        if obstacle.replacement:
+            way = ", then ".join(obstacle.replacement)
+            text = f"{self.name} cannot run {python_of(sliced)} as written; use {way}"
+        else:
+            text = (
+                f"no spelling of {python_of(sliced)} for {self.name} was found: {obstacle.reason}"
+            )
+        return Finding(severity, "target", (), text, replacement=obstacle.replacement)
+
+
+def _with_names(op: Op, facts: Facts) -> tuple[Op, Facts]:
+    """Make each bound that only a run gives a symbol, of either sign."""
+    if not op.has_unknowns:
+        return op, facts
+    names = (f"bound_{i}" for i in count())
+    length = max([len(v) for v in op.attrs.values() if isinstance(v, list)], default=0)
+    attrs = {}
+    for key, value in op.attrs.items():
+        listed = ["?"] * length if value == "?" and length else value
+        named = isinstance(listed, list) and key != "axes"
+        attrs[key] = [next(names) if item == "?" else item for item in listed] if named else value
+    with suppress(InvalidSliceError):
+        result = registry.build_op(op.name, attrs)
+        if not result.has_unknowns:
+            return result, facts.signed(result.symbols - op.symbols)
+    raise Indeterminate(None, "the axes are known only at run time")
+
+
+def joined(conditions: Iterable[Bool]) -> str:
+    """Return conditions as one value for `--assume`."""
+    return " and ".join([f"({c})" if " or " in c else c for c in map(compact, conditions)])
+
+
+def target_findings(slices: ModelSlices, target: str) -> Iterator[Finding]:
+    """Yield the slices that need more than one op of the target, or that have no spelling."""
+    rules = TargetRules(target, slices.inputs)
+    grouped: dict[tuple[Severity, str, str | None, tuple[str, ...]], list[str]] = {}
+    for sliced, names in slices.names.items():
+        if obstacle := rules.obstacle(sliced):
+            found, least = rules.finding(sliced, obstacle), []
+            if not rules.limits.empty:
+                least = rules.least_sizes([sliced], sliced.facts)
+            enough = least and rules.takes(
+                sliced._replace(facts=sliced.facts.assume(all_of(least)))
+            )
+            key = (
+                found.severity,
+                found.message,
+                joined(least) if enough else None,
+                found.replacement,
+            )
+            grouped.setdefault(key, []).extend(names)
+    for (severity, message, assume, replacement), names in grouped.items():
+        yield Finding(severity, "target", tuple(names), message, None, assume, replacement)

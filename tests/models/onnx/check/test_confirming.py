@@ -193,6 +193,6 @@ def test_target_lists_the_replacement_ops(cli):
     [error] = models.check(model, target="torch").errors
     assert [op.partition("(")[0] for op in error.replacement] == ["flip", "torch.slice"]
     assert models.check(model, target="tf").ok
-    assert "no spelling" in models.check(model, target="onnx:9").errors[0].message
+    assert "subsample" in models.check(model, target="onnx:9").errors[0].message
     status, _, err = cli("check", WRONG / "last3.onnx", "--target", "tflit")
     assert (status, "did you mean 'tflite'" in err) == (2, True)

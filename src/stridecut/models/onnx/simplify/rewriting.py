@@ -7,22 +7,15 @@ from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
-from onnx import FunctionProto, GraphProto, NodeProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from stridecut.core.index import Bound
 from stridecut.models.onnx.graph import keep_only, output_names, reads
+from stridecut.models.onnx.simplify.editing import Holder
 from stridecut.models.onnx.simplify.proofs import Prover, SliceNode
+from stridecut.symbolic import Facts
 
 _MAX_PASSES = 8
-
-
-type Holder = GraphProto | FunctionProto
-
-
-def defined_names(body: Holder) -> set[str]:
-    values = (*body.input, *body.output, *body.value_info, *getattr(body, "initializer", ()))
-    named = {value if isinstance(value, str) else value.name for value in values}
-    return named.union(*[node.output for node in body.node])
 
 
 class Rewriter:
@@ -146,8 +139,16 @@ class Rewriter:
         del self.body.node[len(ranks) :]
         alive = {name for node in self.body.node for name in node.output}
         dead = self._gone - alive - {getattr(value, "name", value) for value in self.body.input}
-        for values in (self.body.value_info, getattr(self.body, "initializer", [])):
-            keep_only(values, lambda value: value.name not in dead)
+        keep_only(self.body.value_info, lambda value: value.name not in dead)
+        if isinstance(self.body, GraphProto):
+            keep_only(self.body.initializer, lambda tensor: tensor.name not in dead)
+
+
+def remove_unread(body: Holder, was_read: set[str]) -> None:
+    """Remove the nodes and weights behind those of these names that nothing reads any more."""
+    rewriter = Rewriter(body, Prover(Facts(), True), was_read, Counter())
+    rewriter.run()
+    rewriter.write(iter(()), True)
 
 
 class _Writer:

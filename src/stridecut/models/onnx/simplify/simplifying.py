@@ -4,22 +4,23 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import sha256
-from itertools import count
+from functools import partial
 
 import onnx
-from onnx import TensorProto
 
-from stridecut.core.index import UNKNOWN
-from stridecut.dialects.base.op import is_opaque, items
+from stridecut.models.conditions import as_assumptions
 from stridecut.models.onnx import io
-from stridecut.models.onnx.graph import reads
-from stridecut.models.onnx.shapes.analysis import analyse
-from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
-from stridecut.models.onnx.simplify.proofs import Piece, Prover, SliceNode, Triple, constant_pieces
-from stridecut.models.onnx.simplify.rewriting import Holder, Rewriter, defined_names
+from stridecut.models.onnx.check.slices import model_slice
+from stridecut.models.onnx.shapes.analysis import MAX_SIZE, analyse
+from stridecut.models.onnx.shapes.annotate import shapes
+from stridecut.models.onnx.simplify import fitting
+from stridecut.models.onnx.simplify.branches import inline_decided
+from stridecut.models.onnx.simplify.editing import read_names, unused_names
+from stridecut.models.onnx.simplify.plain import rewrite_slices
+from stridecut.models.onnx.simplify.refusals import Refusals, unfit_error
 from stridecut.models.report import counted
-from stridecut.symbolic import INT64_MAX, Assumptions, Facts, symbols_of
+from stridecut.models.targets import TargetRules
+from stridecut.symbolic import Assumptions, Bool, read_assumptions
 
 REWRITES = {
     "identities": "identities dropped",
@@ -28,11 +29,11 @@ REWRITES = {
     "folded": "replaced by their constant value",
     "constant_bounds": "given constant bounds",
     "respelled": "respelled without a hazard",
+    "branches": "If nodes replaced by the branch that runs",
+    "clamped": "given bounds inside the axis",
+    "reshaped": "rewritten for the target",
+    "emptied": "removed as empty",
 }
-
-_FOLDED = (TensorProto.INT32, TensorProto.INT64)
-_BOUND_INPUTS = (1, 2, 4)  # starts, ends and steps
-_FIRST_WITH_STEPS, _FIRST_WITH_INTEGER_CONSTANTS, _FIRST_IR_WITH_FREE_INITIALIZERS = 10, 9, 4
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Simplification:
     nodes_before: int
     nodes_after: int
     rewrites: dict[str, int]
+    fixed_sizes: dict[str, int]
+    """The input sizes that the new model has as numbers, by their former names."""
 
     def to_json(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "model"}
@@ -55,19 +58,26 @@ class Simplification:
             f"{counted(self.nodes_before, 'node')} -> {self.nodes_after:,}"
         )
         yield from (f"  {REWRITES[kind]}: {n:,}" for kind, n in self.rewrites.items() if n)
+        yield from (f"  {name} is now fixed at {size}" for name, size in self.fixed_sizes.items())
 
     def __repr__(self) -> str:
         return "\n".join(self.lines())
 
 
 def simplify(
-    model: io.ModelLike, output: str | os.PathLike[str] | None = None, assume: Assumptions = ()
+    model: io.ModelLike,
+    output: str | os.PathLike[str] | None = None,
+    assume: Assumptions = (),
+    *,
+    target: str | None = None,
 ) -> Simplification:
     """Return the model with fewer and plainer slices, and write it to `output` if that is given.
 
     Outputs are bit-identical on every input that the original accepts and `assume` allows, and
-    inputs and outputs keep their names. The given model is never changed. Raises `SliceError`
-    for a file that cannot be read, or an output that is the input.
+    inputs and outputs keep their names. The given model is never changed. With a `target`, as
+    in `convert`, every slice left is one that it takes, and an input size that `assume` fixes
+    becomes a number. If that cannot be done, `UnfitSlicesError` names the slices, and nothing is
+    written. Raises `SliceError` for a file that cannot be read, or an output that is the input.
 
     >>> model = onnx.parser.parse_model('''<ir_version: 8, opset_import: ["": 9]>
     ...     g (float[n] x) => (float[?] y) {
@@ -75,135 +85,57 @@ def simplify(
     >>> simplify(model).slices_after
     1
     """
+    facts = read_assumptions(assume, MAX_SIZE)
+    assumed = as_assumptions(facts, facts.symbols)
     loaded = io.load_to_change(model)
-    before = _op_types(loaded.proto)
-    tally = _rewrite(analyse(loaded, assume))
+    before, tally, fixed = _op_types(loaded.proto), Counter[str](), dict[str, int]()
+    if target is None:
+        _rewrite(loaded, assumed, tally)
+    else:
+        loaded, fixed, refusals = _rewrite_for(target, loaded, assumed, tally)
+        if refusals.unfit:
+            raise unfit_error(refusals, partial(_refusals_with, target, model, assumed))
+        if fixed:  # the old labels speak of sizes that are gone
+            loaded = loaded._replace(proto=shapes(loaded).model)
     after = _op_types(loaded.proto)
     if output is not None:
         io.save(loaded.proto, output, loaded.path)
     counts = before.count("Slice"), after.count("Slice"), len(before), len(after)
-    return Simplification(loaded.proto, *counts, {kind: tally[kind] for kind in REWRITES})
+    return Simplification(loaded.proto, *counts, {kind: tally[kind] for kind in REWRITES}, fixed)
 
 
 def _op_types(proto: onnx.ModelProto) -> list[str]:
     return [node.op_type for body in io.bodies(proto) for node in body.node]
 
 
-def _rewrite(analysis: Analysis) -> Counter[str]:
-    proto = analysis.model.proto
-    bodies = list(io.bodies(proto))  # each before those nested in it
-    was_read = [{name for node in body.node for name in reads(node)} - {""} for body in bodies]
-    taken = set().union(*was_read, *map(defined_names, bodies))
-    fresh = (name for i in count() if (name := f"slice_bounds_{i}") not in taken)
-    literals = set().union(*map(_literals, bodies))
-    in_function = {id(body) for body in io.nested(proto.functions)}
-    by_node: dict[int, list[OnnxSlice]] = {}
-    for sliced in analysis.slices:
-        by_node.setdefault(id(sliced.node), []).append(sliced)
-    tally: Counter[str] = Counter()
-    for body, names in zip(reversed(bodies), reversed(was_read), strict=True):
-        found = {at: by_node[id(node)] for at, node in enumerate(body.node) if id(node) in by_node}
-        shared = id(body) in in_function or any(len(group) > 1 for group in found.values())
-        context = next((group[0].body for group in found.values()), analysis.main)
-        prover = Prover(Facts() if shared else context.facts, context.opset >= _FIRST_WITH_STEPS)
-        rewriter = Rewriter(body, prover, names, tally)
-        own_literals = set(_literals(body))
-        for position, (sliced, *_) in found.items():
-            unclear = len(sliced.node.output) != 1 or is_opaque(sliced.op.axes or ())
-            if unclear or sliced.error or sliced.requirements or sliced.body.guard is False:
-                continue
-            if not shared and not _fold(rewriter, position, sliced):
-                _admit(rewriter, position, sliced, literals)
-            elif shared and _is_literal(sliced.node, own_literals):
-                # Each call has its own shapes, so only what holds for every shape is done.
-                _admit(rewriter, position, sliced._replace(shape_in=None), literals)
-        rewriter.twins = _twins(body, {s.source for s in rewriter.slices.values()} & own_literals)
-        rewriter.run()
-        rewriter.write(fresh, proto.ir_version >= _FIRST_IR_WITH_FREE_INITIALIZERS)
-    return tally
+def _rewrite(model: io.Model, assumed: list[str | Bool], tally: Counter[str]) -> None:
+    was_read, names = read_names(model.proto), unused_names(model.proto)
+    analysis = analyse(model, assumed, proved_only=True)
+    if inlined := inline_decided(analysis, names):
+        tally["branches"] += inlined
+        analysis = analyse(model, assumed, proved_only=True)
+    rewrite_slices(analysis, was_read, names, tally)
 
 
-def _twins(body: Holder, names: set[str]) -> dict[str, str]:
-    """Map each named initializer to the first with the same content, as each layer's mask has."""
-    first: dict[object, str] = {}
-    return {
-        t.name: first.setdefault((t.data_type, *t.dims, sha256(data).digest()), t.name)
-        for t in getattr(body, "initializer", ())
-        if t.name in names and not io.is_external(t) and (data := t.raw_data)
-    }
+def _rewrite_for(
+    target: str, model: io.Model, assumed: list[str | Bool], tally: Counter[str]
+) -> tuple[io.Model, dict[str, int], Refusals]:
+    TargetRules(target)  # refuses a misspelt name before any work is done
+    model = model._replace(proto=fitting.inline_slicing_functions(model.proto))
+    fixed = fitting.fix_sizes(model, read_assumptions(assumed, MAX_SIZE))
+    _rewrite(model, assumed, tally)
+    analysis = analyse(model, assumed, proved_only=True)
+    rules = TargetRules(target, analysis.symbols.axes)
+    unfit = fitting.fit(analysis, rules, unused_names(model.proto), tally)
+    if not unfit:  # the last word is the one that `check` will have
+        analysis = analyse(model, assumed)
+        for sliced in analysis.slices:
+            if obstacle := rules.obstacle(model_slice(sliced)):
+                unfit.append((sliced, obstacle.reason or "it needs more than one op"))
+    return model, fixed, Refusals(rules, analysis, unfit)
 
 
-def _literals(body: Holder) -> Iterator[str]:
-    if isinstance(body, onnx.GraphProto):
-        inputs = {value.name for value in body.input}
-        yield from (tensor.name for tensor in body.initializer if tensor.name not in inputs)
-    for node in body.node:
-        if node.op_type == "Constant" and _is_literal(node, set()):
-            yield from node.output
-
-
-def _is_literal(node: onnx.NodeProto, literals: set[str]) -> bool:
-    """Whether a node's bounds or value are written out, and so are the same on every call."""
-    return not any(attribute.ref_attr_name for attribute in node.attribute) and all(
-        name in literals for name in node.input[1:] if name
-    )
-
-
-def _fold(rewriter: Rewriter, position: int, sliced: OnnxSlice) -> bool:
-    """Replace a slice of known integers by its value. Returns whether it did."""
-    dtype, shape, values = (result := sliced.body.tensor(sliced.node.output[0]))[:3]
-    if dtype not in _FOLDED or shape is None or values is None or None in values:
-        return False
-    rewriter.values[position] = result
-    dims = [size for size in shape if type(size) is int]  # all, since the elements are listed
-    if sliced.body.opset < _FIRST_WITH_INTEGER_CONSTANTS or any(map(symbols_of, shape + values)):
-        return False
-    tensor = onnx.helper.make_tensor("", dtype, dims, values)
-    rewriter.replace(position, "Constant", [], value=tensor)
-    rewriter.tally["folded"] += 1
-    return True
-
-
-def _admit(rewriter: Rewriter, position: int, sliced: OnnxSlice, literals: set[str]) -> None:
-    """Hand a slice to the rewriter, with bounds as constant as they can be proved."""
-    node, op, shape, tally = sliced.node, sliced.op, sliced.shape_in, rewriter.tally
-    length = op.common_length("starts", "ends", "axes", "steps")
-    if length is None:
-        return
-    axes = [axis % len(shape) if shape else axis for axis in op.axes or range(length)]
-    lists = [items(bounds, length) for bounds in (op.starts, op.ends, op.steps)]
-    written: dict[int, Triple] = dict(zip(axes, zip(*lists, strict=True), strict=True))
-    plain = {
-        axis: rewriter.prover.constant((triple,), shape[axis] if shape else None)
-        or (triple if all(type(bound) is int for bound in triple) else None)
-        for axis, triple in written.items()
-    }
-    computed = {name for name in node.input[1:] if name and name not in literals}
-    if all(plain.values()):
-        pieces = constant_pieces(plain)  # type: ignore[arg-type]
-        respelled = not computed and any(written[p.axes[0]] != p.triples[0] for p in pieces)
-    elif (piece := _computed_piece(sliced, written, rewriter.prover.facts)) is not None:
-        pieces, respelled = [piece], False
-    else:
-        return
-    found = rewriter.slices[position] = SliceNode(node.input[0], shape, tuple(pieces))
-    if pieces and (respelled or not computed <= set(found.reads)):
-        rewriter.changed.add(position)
-        tally["respelled" if respelled else "constant_bounds"] += 1
-
-
-def _computed_piece(sliced: OnnxSlice, written: dict[int, Triple], facts: Facts) -> Piece | None:
-    """Keep the lists that vary as tensors, and make the others constant."""
-    lists = [list(bounds) for bounds in zip(*written.values(), strict=True)]
-    if (shape := sliced.shape_in) and all(
-        end is not UNKNOWN and step is not UNKNOWN and facts.proves((end >= shape[a]) & (step > 0))
-        for a, (_, end, step) in written.items()
-    ):
-        lists[1] = [INT64_MAX] * len(written)
-    tensors = [
-        None if all(type(bound) is int for bound in listed) else sliced.node.input[slot]
-        for listed, slot in zip(lists, _BOUND_INPUTS, strict=True)
-    ]
-    if any(name and sliced.body.tensor(name).dtype != TensorProto.INT64 for name in tensors):
-        return None  # all lists of one node have one type, and constants are written as int64
-    return Piece(tuple(written), tuple(zip(*lists, strict=True)), tuple(tensors))
+def _refusals_with(
+    target: str, model: io.ModelLike, assumed: list[str | Bool], more: list[Bool]
+) -> Refusals:
+    return _rewrite_for(target, io.load_to_change(model), [*assumed, *more], Counter())[-1]
