@@ -12,8 +12,9 @@ import onnx
 from onnx import GraphProto, NodeProto, TypeProto, ValueInfoProto, helper
 
 from stridecut.models.onnx.graph import reads
-from stridecut.models.onnx.io import nested, subgraphs
-from stridecut.models.onnx.shapes.results import Analysis
+from stridecut.models.onnx.io import BodyProto, nested, subgraphs
+from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Tensor
+from stridecut.models.onnx.shapes.rules.call import numbers
 
 _AS_FOUND, _NUMBERS_AS_TEXT, _AS_DECLARED = _LEVELS = range(3)
 
@@ -78,19 +79,15 @@ def _passes(
 ) -> bool:
     """Whether ONNX's inference accepts a node alone, with its annotations weakened so far."""
     proto, graph = analysis.model.proto, GraphProto(node=[node])
-    written = {
-        v.name: v for v in (*proto.graph.value_info, *proto.graph.output, *proto.graph.input)
-    }
+    outer = (*proto.graph.value_info, *proto.graph.output, *proto.graph.input)
+    written = {value.name: value for value in outer}
+    tensors = {name: t for body in analysis.bodies[::-1] for name, t in body.tensors.items()}
     try:
         for name in dict.fromkeys(reads(node)).keys() & analysis.main.tensors.keys():
-            dtype, shape, values = analysis.main.tensors[name][:3]
-            sizes = shape and [size if isinstance(size, int) else None for size in shape]
-            if values and all([isinstance(value, int | float) for value in values]):
-                graph.initializer.append(helper.make_tensor(name, dtype, sizes, values))  # type: ignore[arg-type]
-            else:
-                graph.input.append(
-                    written.get(name) or helper.make_tensor_value_info(name, dtype, sizes)
-                )
+            kind = helper.make_tensor_type_proto(tensors[name].dtype, _numbers(tensors[name]))
+            graph.input.append(written.get(name) or helper.make_value_info(name, kind))
+        for inner in list(nested([graph]))[1:]:
+            _show_constants(inner, tensors)
         _weaken(_annotations([graph]), level, declared)
         trial = helper.make_model(
             graph, opset_imports=proto.opset_import, functions=proto.functions
@@ -99,3 +96,17 @@ def _passes(
     except Exception:  # its C++ errors arrive as many unrelated types
         return False
     return True
+
+
+def _numbers(tensor: Tensor) -> list[int | None] | None:
+    return None if tensor.shape is None else [n if type(n) is int else None for n in tensor.shape]
+
+
+def _show_constants(graph: BodyProto, tensors: dict[str, Tensor]) -> None:
+    """onnxruntime's inference reads the constants around a subgraph, and ONNX's does not."""
+    own = {name for node in graph.node for name in node.output}
+    for name in {name for node in graph.node for name in node.input} - own:
+        dtype, shape, values = tensors.get(name, OPAQUE)[:3]
+        if values and all([isinstance(value, int | float) for value in values]):
+            constant = helper.make_tensor(name, dtype, numbers(shape or ()), values)
+            graph.node.insert(0, helper.make_node("Constant", [], [name], value=constant))

@@ -87,11 +87,16 @@ class SizeFacts:
         self._solved: ChainMap[str, Int] = ChainMap()  # fresh symbols, in terms of older ones
         self._equals: ChainMap[Node, Int] = ChainMap()
         self._factors: ChainMap[Int, tuple[Int, ...]] = ChainMap()  # of values that are >= 0
+        self.operands: ChainMap[Int, frozenset[Int]] = ChainMap()
+        """For a size that broadcasting gave, the sizes that went into it."""
+        self.broadcasts: ChainMap[frozenset[Int], Int] = ChainMap()
+        """The same, the other way round."""
 
     def child(self, condition: Bool = True) -> SizeFacts:
         child = SizeFacts(self.facts.assume(condition), self.fresh)
         child._solved, child._factors = self._solved.new_child(), self._factors.new_child()
         child._equals = self._equals.new_child()
+        child.operands, child.broadcasts = self.operands.new_child(), self.broadcasts.new_child()
         return child
 
     def on_trust(self) -> SizeFacts:

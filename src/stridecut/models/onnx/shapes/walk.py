@@ -15,6 +15,7 @@ from stridecut.errors import LimitError
 from stridecut.models.onnx.shapes import constants
 from stridecut.models.onnx.shapes.control import CONTROL_FLOW
 from stridecut.models.onnx.shapes.gaps import bridged
+from stridecut.models.onnx.shapes.least_sizes import least_sizes
 from stridecut.models.onnx.shapes.results import (
     OPAQUE,
     Analysis,
@@ -103,6 +104,8 @@ class Walk:
             self._nodes(main, size_facts)
         except _Restart:
             return self.ranges
+        if may_restart and self.has_cases and (narrower := least_sizes(analysis, size_facts.facts)):
+            return self.ranges + narrower
         self._close(size_facts, 0)
         for requirement in analysis.requirements:
             if requirement.body.guard is True and requirement.enforced:

@@ -15,6 +15,7 @@ from stridecut.models.onnx.shapes.rules.call import MICROSOFT, Call, Unreadable,
 from stridecut.models.onnx.shapes.rules.integers import BOOLEAN_OPS, COMPARISONS, INTEGER_OPS
 from stridecut.symbolic import Int, choose, eq, greatest, ne, quotient
 
+_MAX_OPERANDS = 16
 _FOLLOWED = {BOOL: (*BOOLEAN_OPS,)} | dict.fromkeys(FLOATS, (*floats.FLOAT_OPS,))
 _FOLLOWED |= dict.fromkeys(INTEGER_RANGES, (*INTEGER_OPS, *COMPARISONS))
 
@@ -24,6 +25,17 @@ def _broadcast_pair(call: Call, a: Int, b: Int) -> Int:
         return a
     if a == 1:
         return b
+    # The order of the operands and their repeats make no difference, so one expression serves.
+    operands, results = call.size_facts.operands, call.size_facts.broadcasts
+    sizes = operands.get(a, frozenset([a])) | operands.get(b, frozenset([b]))
+    if sizes not in results:
+        results[sizes] = _broadcast_unlike(call, a, b)
+        if results[sizes] not in (a, b) and len(sizes) <= _MAX_OPERANDS:
+            operands.setdefault(results[sizes], sizes)
+    return call.size_facts.settled(results[sizes])
+
+
+def _broadcast_unlike(call: Call, a: Int, b: Int) -> Int:
     size_facts, what = call.size_facts, "sizes that broadcast"
     a_stays, b_stays = (call.facts.proves(ne(x, 1) | eq(y, 1)) for x, y in ((a, b), (b, a)))
     if a_stays and b_stays:

@@ -1,21 +1,25 @@
 """Reshape, whose target means something else where it is 0 or -1."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import gcd, prod
 
 from stridecut.core.scope import Shape
+from stridecut.errors import SliceError
 from stridecut.models.onnx.shapes.results import Tensor
 from stridecut.models.onnx.shapes.rules.call import Call, is_small, rule
 from stridecut.symbolic import (
     Bool,
     Facts,
     Int,
+    Symbol,
     any_of,
     eq,
     exact_quotient,
     greatest,
     negate,
     quotient,
+    substitute,
     where,
 )
 
@@ -82,10 +86,15 @@ def _with_copies(
 def _copy(call: Call, facts: Facts, size: Int, source: Int) -> Int:
     if size in (0, source):
         return source
+    if size in call.size_facts.operands.get(source, ()):
+        return size  # a 0 broadcasts to 0
     zero = call.size_facts.is_empty(size)
     if facts.proves(negate(zero) | call.size_facts.is_empty(source)):
         return size
-    return where(eq(size, 0), source, size)
+    if type(size) is Symbol:  # the source is copied only where that is 0
+        with suppress(SliceError):
+            source = substitute(source, {size.name: 0})
+    return where(eq(size, 0), source, size) if source != 0 else size
 
 
 def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list[Int]]:
