@@ -62,6 +62,29 @@ def tiny_calls():
     print_table(["call", "NumPy's own µs", *specs], rows)
 
 
+def new_specs():
+    """Copy 80 KB with a spec that is made anew for each call, from bounds that are drawn anew."""
+    x = np.random.default_rng(0).random((10, 5000, 8), np.float32)
+    op = sc.op("onnx.Slice", starts=["p"], ends=["p + s"], axes=[1])
+    specs = {
+        "bound text": 'sc.bind("[:, p:p + s]", p=p, s=256)',
+        "bound op": "sc.bind(op, p=p, s=256)",
+        "new text": 'f"[:, {p}:{p + 256}]"',
+        "new op": "sc.onnx.Slice([p], [p + 256], [1])",
+        "new op, by name": 'sc.op("onnx.Slice", starts=[p], ends=[p + 256], axes=[1])',
+    }
+    calls = {name: f"sc.copy(x, {spec})" for name, spec in specs.items()}
+    calls["NumPy"] = "x[:, p : p + 256].copy()"
+    rows, rng = [], np.random.default_rng(1)
+    for kind, convert in (("int", "tolist()"), ("np.int64", "flat")):
+        names = {"sc": sc, "x": x, "op": op, "rng": rng}
+        source = f"for p in rng.integers(4700, size=2000).{convert}: "
+        timers = {name: timeit.Timer(source + call, globals=names) for name, call in calls.items()}
+        times = race({name: partial(timer.timeit, 1) for name, timer in timers.items()})
+        rows.append([kind, times["NumPy"] * 500, *[times["NumPy"] / times[name] for name in specs]])
+    print_table(["bounds", "NumPy's own µs", *specs], rows)
+
+
 def start_up():
     runs = [subprocess.check_output([sys.executable, "-c", FIRST_CALLS]).split() for _ in range(7)]
     labels = [
@@ -133,5 +156,6 @@ def growth():
 
 if __name__ == "__main__":
     tiny_calls()
+    new_specs()
     start_up()
     growth()

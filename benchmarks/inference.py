@@ -131,6 +131,16 @@ def long_chains():
     print_table(["slices in the chain", "µs a slice", "length"], rows)
 
 
+def chained_assumptions():
+    rows = []
+    for relation in (">=", ">"):
+        assume = [f"n{i} {relation} n{i + 1}" for i in range(1_000)]
+        begin = time.perf_counter()
+        (size,) = sc.infer_shape("[n1000:]", ("n0",), assume)
+        rows.append([f"`{assume[0]}`, ...", time.perf_counter() - begin, f"`{size}`"])
+    print_table(["1,000 assumptions", "s", "length of `[n1000:]` on `n0`"], rows)
+
+
 def main():
     jobs = {"known, rank 5": known, "symbolic": symbolic}
     if find_spec("tvm"):
@@ -148,6 +158,7 @@ def main():
                 assert agree(sc.infer_shape(*arguments), contenders[peer][0](*arguments))
     print_table(["shape", "specs", "stridecut µs", "peer", "peer µs", "ratio"], rows)
     long_chains()
+    chained_assumptions()
 
 
 if __name__ == "__main__":

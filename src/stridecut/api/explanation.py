@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stridecut.api.infer import PublicShape
 from stridecut.core.scope import Shape
@@ -46,7 +46,7 @@ class Explanation:
     hazards: tuple[str, ...]
     picture: tuple[Panel, ...] = ()
 
-    def to_json(self) -> dict[str, object]:
+    def to_json(self) -> dict[str, Any]:
         return {
             "python": self.python,
             "input_shape": to_json(self.input_shape),

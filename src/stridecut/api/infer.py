@@ -1,12 +1,13 @@
 """Output shapes, types and layouts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from stridecut.api.reading import open_scope, read, select
 from stridecut.api.spec import Spec, ops_of
 from stridecut.core import layout as layouts
-from stridecut.core.index import MAX_RANK, Unknown, from_python
+from stridecut.core.index import MAX_RANK, from_python
 from stridecut.core.layout import Layout, row_major_strides
 from stridecut.core.scope import Indeterminate, Scope, Shape, ShapeLike, mentions_placeholder
 from stridecut.core.selection import output_shape
@@ -72,10 +73,10 @@ def infer_shape(spec: Spec, shape: ShapeLike, assume: Assumptions = ()) -> Publi
 class TensorType:
     """A compiler's tensor type. Each field may be `None`; `ndim` follows from a given shape."""
 
-    shape: Sequence[int | str | Expr | Unknown | None] | None = None
+    shape: Any = None
     ndim: int | None = None
-    dtype: object = None
-    device: object = None
+    dtype: Any = None
+    device: Any = None
 
     def __post_init__(self) -> None:
         ndim = None if self.ndim is None else read_int(self.ndim, "ndim")

@@ -20,7 +20,7 @@ from stridecut.symbolic import Facts, Symbol, all_of
 
 _MAX_TEXTS = 1024
 _MAX_STEPS = 3  # a longer chain is fused, and the result kept
-_READS_BEFORE_COMPILING = 200  # about what compiling costs
+_READS_BEFORE_COMPILING = 1_000  # about what compiling usually costs
 
 _index_of_text: dict[str, NumpyIndex] = {}
 

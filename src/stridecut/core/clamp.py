@@ -121,7 +121,7 @@ def _ramp_count(
         count = floordiv(add(core, shift), step)
         if type(count) is not Symbol and facts.settled_bounds(count) is None:
             return None
-    if falling is not None:
+    if falling is not None and stop is not None:
         caps = [cap] if cap < min(high, (stop - start + step - 1) // step) else []
         return Max(assemble(Min, [count, falling, *caps]), 0)
     count = Min(count, cap) if cap < high else count

@@ -28,7 +28,11 @@ def read_assumptions(assume: Assumptions = (), limit: int = INT64_MAX) -> Facts:
     (h % 2 == 0,)
     """
     listed: tuple[object, ...] = () if assume is None else (assume,)
-    if isinstance(assume, Iterable) and not isinstance(assume, str) and getattr(assume, "ndim", 1):
+    if (
+        isinstance(assume, Iterable)
+        and not isinstance(assume, str)
+        and getattr(assume, "ndim", True)
+    ):
         listed = tuple(assume)
     for item in listed:
         if not isinstance(item, str | Condition | bool):
