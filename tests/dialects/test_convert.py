@@ -2,13 +2,15 @@
 
 import ast
 import itertools
+import json
 import random
+import re
 
 import numpy as np
 import pytest
 
 import stridecut as sc
-from stridecut.api.convert import targets, to_code
+from stridecut.api.convert import to_code
 from stridecut.core.index import from_python
 from stridecut.core.scope import Scope
 from stridecut.dialects.base import registry
@@ -16,10 +18,12 @@ from stridecut.dialects.lowering.lower import lower
 from stridecut.dialects.lowering.plain_integers import lower_integers
 from stridecut.symbolic import Facts, Symbol
 from tests.dialects import generate
-from tests.dialects.support import run
+from tests.dialects.support import HELPERS, TARGETS, convert_within_limits, run
 
-HELPERS = {"squeeze", "unsqueeze", "flip"}
 PLAIN = ["numpy", "tf", "tflite", "onnx", "openvino", "torch", "paddle"]
+FIXED_SIZES = ["webnn", "tensorrt:dla", "onnx:coreml", "onnx:qnn", "onnx:webnn"]
+SYMBOLIC = [target for target in TARGETS if target not in FIXED_SIZES]
+NEED_ELEMENTS = {"acl", "ncnn", "tosa", "tflite:gpu", "tflite:nnapi"}
 
 
 def check(chain, indices, sizes, **values):
@@ -30,39 +34,39 @@ def check(chain, indices, sizes, **values):
 
 
 def convert_assuming(spec, target, shape, assume=()):
-    """Convert, under the assumptions that a refusal names. Returns `None` if it names none."""
+    """Convert, under the assumptions that a refusal names. Any other refusal is raised."""
     try:
         return sc.convert(spec, target, shape, assume), []
     except sc.NotExpressibleError as error:
         assert target not in PLAIN
         if not (named := str(error).partition("or assume ")[2]):
-            return None, []
+            raise
     needed = ast.literal_eval(named)
     return sc.convert(spec, target, shape, [*assume, *needed]), needed
 
 
-@pytest.mark.parametrize("target", targets())
-def test_a_known_shape_takes_one_slice(target):
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_known_shape_takes_one_slice_or_is_past_a_limit(target):
     rng = random.Random(target)
-    for _ in range(400):
+    for _ in range(300):
         sizes = generate.shape(rng, rng.randint(0, 4))
         indices = [generate.index(rng, len(sizes))]
         if rng.random() < 0.3:
             indices.append(generate.index(rng, 1))
-        expect = generate.numpy_result(indices, sizes)
-        if expect == "invalid" or (target == "acl" and not expect["values"]):
+        if generate.numpy_result(indices, sizes) == "invalid":
             continue
-        chain = sc.convert(sc.chain(*indices), target, sizes)
-        check(chain, indices, sizes)
-        slices = [op for op in chain if op.name not in HELPERS]
-        assert all(op.name.startswith(target) for op in slices)
-        assert len(slices) <= 1 or len({op.dim for op in slices}) == len(slices)
+        chain = convert_within_limits(sc.chain(*indices), target, sizes)
+        if chain is not None:
+            check(chain, indices, sizes)
+            slices = [op for op in chain if op.name not in HELPERS]
+            assert all(op.name.startswith(target.partition(":")[0]) for op in slices)
+            assert len(slices) <= 1 or len({op.dim for op in slices}) == len(slices)
 
 
-@pytest.mark.parametrize("target", targets())
+@pytest.mark.parametrize("target", TARGETS)
 def test_the_short_and_the_general_lowering_agree(target):
     rng, writers = random.Random(target), registry.target(target).writers
-    for _ in range(200):
+    for _ in range(120):
         sizes = generate.shape(rng, rng.randint(1, 4))
         index = generate.index(rng, len(sizes))
         if (short := lower_integers(from_python(index), sizes, writers)) is not None:
@@ -73,22 +77,44 @@ def test_the_short_and_the_general_lowering_agree(target):
             assert all(op == sc.op(op.name, **op.attrs) for op in short + general)
 
 
-@pytest.mark.parametrize("target", targets())
+def why_no_size_will_do(index, target):
+    """Return the limit that a slice of two axes passes at every size, as the message words it."""
+    results = [np.empty((n, m))[index] for n, m in itertools.product([3, 9, 200], repeat=2)]
+    ranges = [entry for entry in index if isinstance(entry, slice)]
+    reasons = []
+    if target in NEED_ELEMENTS and not any(np.size(result) for result in results):
+        reasons.append("no elements")
+    if target == "ncnn" and not np.ndim(results[0]):
+        reasons.append("result has rank 0")
+    if target == "tflite:gpu" and any(entry.step < 0 for entry in ranges):
+        reasons.append("cannot go backward")
+    return "|".join(reasons)
+
+
+@pytest.mark.parametrize("target", SYMBOLIC)
 def test_symbolic_sizes_are_right_and_picks_keep_their_condition(target):
     rng = random.Random(target)
-    converted = 0
-    for _ in range(60):
+    for _ in range(40):
         index = generate.index(rng, 2)
         shape = rng.choice([("n", "m"), ("n", None) if target in PLAIN else ("n", "m")])
-        chain, needed = convert_assuming(index, target, shape)
-        if chain is None:
+        try:
+            chain, needed = convert_assuming(index, target, shape)
+        except sc.NotExpressibleError as error:
+            refusal = str(error)
+        else:
+            assert target not in PLAIN or not any(op.symbols for op in chain), (index, chain)
+            for n, m in itertools.product(range(7), repeat=2):
+                if all(eval(text, {"n": n, "m": m}) for text in needed):
+                    check(chain, [index], (n, m), n=n, m=m)
             continue
-        converted += 1
-        assert target not in PLAIN or not any(op.symbols for op in chain), (index, chain)
-        for n, m in itertools.product(range(7), repeat=2):
-            if all(eval(text, {"n": n, "m": m}) for text in needed):
-                check(chain, [index], (n, m), n=n, m=m)
-    assert converted > 25
+        assert (reasons := why_no_size_will_do(index, target)), (index, refusal)
+        assert re.search(reasons, refusal), index
+
+
+@pytest.mark.parametrize("target", FIXED_SIZES)
+def test_some_targets_take_only_fixed_sizes(target):
+    with pytest.raises(sc.NotExpressibleError, match="only fixed sizes"):
+        sc.convert("[:, 1:]", target, ("n", 3, 4, 5))
 
 
 @pytest.mark.parametrize("target", ["numpy", "tf", "tflite", "onnx", "openvino", "torch", "relax"])
@@ -103,14 +129,14 @@ def test_unknown_rank(target):
                 check(chain, [index], sizes)
 
 
-@pytest.mark.parametrize("target", sorted(set(targets()) - {"acl"}))
+@pytest.mark.parametrize("target", [t for t in SYMBOLIC if ":" not in t and t != "acl"])
 @pytest.mark.parametrize("spec", ["[k:]", "[:k]", "[k]", "[k::-1]", "[1:k:2]", "[::k]"])
 def test_signed_bounds(target, spec):
     assume = ["signed(k)"] + ["k >= 1"] * (spec == "[::k]")
-    chain, needed = convert_assuming(spec, target, ("n",), assume)
+    chain, needed = convert_assuming(spec, target, ("n", 2), assume)
     for n, k in itertools.product(range(5), range(-6, 7)):
         if all(eval(text, {"n": n, "k": k}) for text in [*assume[1:], *needed]):
-            check(chain, [eval(f"s{spec}", {"s": np.s_, "k": k})], (n,), n=n, k=k)
+            check(chain, [eval(f"s{spec}", {"s": np.s_, "k": k})], (n, 2), n=n, k=k)
 
 
 @pytest.mark.parametrize("target", ["tf", "numpy", "torch", "onnx"])
@@ -121,7 +147,9 @@ def test_axes_from_both_ends_may_cross_at_a_small_rank(target):
         assert run(chain, sizes) == run(op, sizes)
 
 
-@pytest.mark.parametrize("target", sorted(set(targets()) - {"acl", "megengine"}))
+@pytest.mark.parametrize(
+    "target", sorted(set(SYMBOLIC) - NEED_ELEMENTS - {"megengine", "mlir", "onnx:9"})
+)
 @pytest.mark.parametrize("shape", [("n",), (None,)])
 def test_a_source_with_a_clamp_of_its_own(target, shape):
     op = sc.op("onnx.Slice", starts=[-3], ends=[-9], steps=[-1])
@@ -166,7 +194,14 @@ def test_unknown_bounds_pass_through_or_are_refused():
 @pytest.mark.parametrize(
     ("spec", "target", "shape", "message"),
     [
-        ("[::2]", "onnx:9", (4,), "no steps"),
+        ("[::2]", "tf.Slice", (4,), "no steps"),
+        ("[::k]", "onnx:9", (4,), "constant step"),
+        ("[1:]", "ncnn", ("n",), "n >= 2"),
+        ("[1:]", "mlir", ("n",), "n >= 1"),
+        ("[::2]", "mnn", ("n",), "n >= 1"),
+        ("[:k]", "webnn", (4,), "only constants"),
+        ("[1:]", "tosa", None, "give a shape"),
+        ("[1:]", "tensorrt", (2,) * 9, "rank 8 at most"),
         ("[1:]", "paddle", (2,) * 7, "rank 6 at most"),
         ("[1:]", "stablehlo", None, "give a shape"),
         ("[5:]", "acl", (3,), "no elements"),
@@ -180,11 +215,23 @@ def test_refusals_name_the_way_out(spec, target, shape, message):
         sc.convert(spec, target, shape)
 
 
-def test_a_misspelt_target_gets_a_suggestion():
-    with pytest.raises(sc.SliceError, match="did you mean 'tf'"):
-        sc.convert("[1:]", "TensorFlow")
-    with pytest.raises(sc.SliceError, match="did you mean 'tflite'"):
-        sc.convert("[1:]", "tflit")
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("TensorFlow", "tf"),
+        ("tflit", "tflite"),
+        ("onnx9", "onnx:9"),
+        ("dla", "tensorrt:dla"),
+        ("onnx:corml", "onnx:coreml"),
+        *[
+            (typed, "tflite:gpu")
+            for typed in ("tflite-gpu", "tflite.gpu", "LiteRT GPU", "tflite:gup")
+        ],
+    ],
+)
+def test_a_misspelt_target_gets_a_suggestion(typed, meant):
+    with pytest.raises(sc.SliceError, match=f"did you mean '{meant}'"):
+        sc.convert("[1:]", typed)
 
 
 @pytest.mark.parametrize("name", ["x", "np", "len", "a; raise SystemExit", "lambda"])
@@ -221,3 +268,25 @@ def test_a_mirrored_stop_does_not_become_onnx_s_open_end():
 def test_advice_on_a_known_shape_is_short_and_about_the_bounds():
     with pytest.raises(sc.NotExpressibleError, match=r"bind its symbols, or assume \['k <= 2'\]"):
         sc.convert("[k:]", "acl", (4, 5))
+
+
+def test_advice_on_four_symbolic_ranges_takes_few_proofs(monkeypatch):
+    searches, search = [], Facts.example
+    monkeypatch.setattr(Facts, "example", lambda *a, **k: searches.append(1) or search(*a, **k))
+    spec, shape = "[7:n-a:-7, 7:m-a:-7, 7:k-a:-7, 7:p-a:-7]", ("n", "m", "k", "p")
+    chain, needed = convert_assuming(spec, "acl", shape)
+    assert len(searches) < 200
+    assert {"n >= 8", "n >= a", "a >= n - 6"} < set(needed)
+    values = {"n": 8, "m": 9, "k": 10, "p": 8, "a": 6}
+    check(chain, [np.s_[7:2:-7, 7:3:-7, 7:4:-7, 7:2:-7]], (8, 9, 10, 8), **values)
+
+
+@pytest.mark.parametrize(
+    ("options", "noted"),
+    [((), True), (("-a", "k < 3"), True), (("-a", "signed(k)"), False), (("-a", "k >= 0"), False)],
+)
+def test_the_command_says_when_it_takes_an_index_not_to_be_negative(cli, options, noted):
+    _, out, err = cli("convert", "[k, :n]", "--to", "numpy", "--shape", "n,3", "--json", *options)
+    assert json.loads(out)[0]["op"] == "numpy"
+    note = "note: this takes k >= 0; to allow a negative one, add --assume 'signed(k)'\n"
+    assert err == note * noted

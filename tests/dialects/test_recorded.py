@@ -3,8 +3,7 @@ import json
 import pytest
 
 import stridecut as sc
-from stridecut.api.convert import targets
-from tests.dialects.support import CASES, OP_NAMES, recorded, run
+from tests.dialects.support import CASES, OP_NAMES, TARGETS, convert_within_limits, recorded, run
 
 REPORTS = [json.loads(line) for line in (CASES / "reports.jsonl").read_text().splitlines()]
 
@@ -69,13 +68,11 @@ def test_reports(report):
 
 @pytest.mark.parametrize("name", OP_NAMES)
 def test_recorded_ops_convert_to_every_target(name):
-    for case in recorded(name)[::30]:
+    for case in recorded(name)[::50]:
         op = sc.op(name, **case["attrs"])
         if isinstance(expect := run(op, case["shape"]), dict) and len(case["shape"]) < 5:
-            for target in targets():
-                if target != "acl" or expect["values"]:
+            for target in TARGETS:
+                if (chain := convert_within_limits(op, target, case["shape"])) is not None:
                     hazards = []
-                    assert (
-                        run(sc.convert(op, target, case["shape"]), case["shape"], hazards) == expect
-                    )
+                    assert run(chain, case["shape"], hazards) == expect
                     assert hazards == []

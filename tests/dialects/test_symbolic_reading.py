@@ -23,6 +23,8 @@ BOUND_KEYS = [
     "index",
     "start_indices",
     "limit_indices",
+    "offsets",
+    "sizes",
 ]
 
 
@@ -113,6 +115,14 @@ def test_shape_elements_and_validity_agree(name):
         ("torch.select(dim=?, index=0)", (5, 4), "(None,)"),
         ("acl.Slice(starts=[1], ends=[3])", ("n", 4), "None"),
         ("acl.Slice(starts=[?], ends=[3])", (5, 4), "(5, None)"),
+        ("tosa.slice(start=?, size=[2, 3])", (5, "n"), "(2, 3)"),
+        ("mlir.extract_slice(offsets=[?, 0], sizes=[2, k], strides=[2, 1])", (5, 9), "(2, k)"),
+        ("tensorrt.Slice(start=[?], size=[3], stride=[-1], axes=[1])", ("n", "m"), "(n, 3)"),
+        ("coreml.slice_by_size(begin=[?, 1], size=[2, -1])", (5, "n"), "(2, n - 1)"),
+        ("coreml.slice_by_index(begin=?, end=?, squeeze_mask=[1, 0])", (5, 4), "(None,)"),
+        ("ncnn.Crop(starts=[1], ends=[-233], axes=[1])", (5, "n"), "(5, n - 1)"),
+        ("mnn.StridedSlice(begin=[1], end=[-1])", ("n", 4), "(max(n - 2, 0), 4)"),
+        ("webnn.slice(starts=[0], sizes=[5], strides=[2])", (None,), "(3,)"),
     ],
 )
 def test_inference_degrades_no_further_than_it_must(spec, shape, expect):
@@ -147,6 +157,25 @@ def test_what_is_wrong_at_every_shape_needs_no_shape(spec, message):
         ("relax.strided_slice(axes=[0], begin=[4], end=[6], assume_inbound=True)", [6], False),
         ("acl.StridedSlice(starts=[5], ends=[9])", [3], True),
         ("acl.Slice(starts=[1], ends=[-2])", [5], True),
+        ("ncnn.Crop(starts=[2], ends=[0])", [5], True),
+        ("ncnn.Crop(starts=[-233], ends=[2])", [300], True),
+        ("ncnn.Crop(starts=[-233], ends=[2])", [5], False),
+        ("mnn.StridedSlice(begin=[3], end=[3], strides=[2])", [5], True),
+        ("mnn.StridedSlice(begin=[-7], end=[5])", [5], True),
+        ("mnn.StridedSlice(begin=[-7], end=[0], shrink_axis_mask=1)", [5], True),
+        ("mnn.StridedSlice(begin=[4], end=[-2], strides=[-1])", [5], True),
+        (
+            "mnn.StridedSlice(begin=[0, 0], end=[0, 0], ellipsis_mask=2, new_axis_mask=1)",
+            [3, 2],
+            True,
+        ),
+        ("mlir.extract_slice(offsets=[2], sizes=[3], strides=[-1])", [3], True),
+        ("mlir.extract_slice(offsets=[2], sizes=[3], strides=[-1])", [4], False),
+        (
+            "mlir.extract_slice(offsets=[2, 0], sizes=[1, 1], strides=[2, 1], dropped_dims=[0])",
+            [3, 2],
+            True,
+        ),
     ],
 )
 def test_hazards(spec, shape, hazardous):

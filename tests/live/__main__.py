@@ -18,14 +18,22 @@ PACKAGES = {
     "paddle": ["paddlepaddle", "setuptools"],
     "relax": ["apache-tvm", "pytest"],
     "megengine": ["megengine", "setuptools<70", "numpy<1.24"],
+    "ncnn": ["ncnn"],
+    "mnn": ["MNN", "numpy"],
+    "coreml": ["coremltools"],
+    "tosa": ["tosa-tools"],
+    "mlir": ["mlir=21", "python", "numpy"],  # from conda-forge, which has mlir-runner
 }
 
 
 def interpreter(target, folder, base):
     """Return the Python of the target's environment, which is built if it is not there."""
-    environment = folder / PACKAGES[target][0]
+    environment = folder / PACKAGES[target][0].partition("=")[0]
     python = environment / "bin" / "python"
-    if not python.exists():
+    if not python.exists() and target == "mlir":
+        create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", environment.resolve()]
+        subprocess.run([*create, *PACKAGES[target]], check=True)
+    elif not python.exists():
         subprocess.run([base, "-m", "venv", environment], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", *PACKAGES[target]], check=True)
     return python
@@ -37,13 +45,14 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="conversions per target")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--envs", type=Path, default=Path("build/live"), help="reused if present")
+    parser.add_argument("--python", default=sys.executable, help="to build environments from")
     parser.add_argument("--python39", help="a Python 3.9, to run MegEngine too")
     options = parser.parse_args()
     if unknown := set(options.targets) - set(PACKAGES):
         parser.error(f"unknown targets: {', '.join(sorted(unknown))}")
     failed = False
     for target in options.targets or [t for t in PACKAGES if t != "megengine" or options.python39]:
-        base = (options.python39 or "python3.9") if target == "megengine" else sys.executable
+        base = (options.python39 or "python3.9") if target == "megengine" else options.python
         command = [
             interpreter(target, options.envs, base),
             Path(__file__).with_name("runner.py"),

@@ -8,7 +8,10 @@ from tests.dialects import generate
 
 
 def jobs(target, count, seed=0):
-    """Return conversions for known, named and unknown sizes and unknown rank. None is empty."""
+    """Return conversions for known, named and unknown sizes and unknown rank.
+
+    Each has at least one op. What the target refuses is passed over.
+    """
     rng = random.Random(f"{target} {seed}")
     made = []
     while len(made) < count:
@@ -19,8 +22,13 @@ def jobs(target, count, seed=0):
             continue
         named = [rng.choice([size, f"n{axis}", None]) for axis, size in enumerate(sizes)]
         shape = rng.choice([sizes, sizes, named, named, None])
+        floors = [
+            f"{name} >= {size}"
+            for name, size in zip(named, sizes, strict=True)
+            if isinstance(name, str)
+        ]
         try:
-            chain = sc.convert(index, target, shape)
+            chain = sc.convert(index, target, shape, rng.choice([(), floors]))
         except sc.NotExpressibleError:
             continue
         if len(chain):

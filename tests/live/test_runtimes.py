@@ -9,9 +9,10 @@ from tests.live.runner import mismatches
     [
         ("numpy", 200),
         ("onnx", 200),
-        ("onnx:9", 50),
+        ("onnx:9", 100),
         ("onnx:10", 50),
         ("onnx:11", 50),
+        ("onnx:coreml", 30),
         ("torch", 200),
         ("stablehlo", 100),
     ],

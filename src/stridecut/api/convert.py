@@ -1,6 +1,7 @@
 """Writing any slice in any framework's spelling."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from stridecut.api.infer import shape_after
@@ -35,6 +36,7 @@ from stridecut.symbolic import (
     conjuncts,
     substitute,
     symbols_of,
+    weight_of,
 )
 
 
@@ -254,12 +256,16 @@ def _advice(missing: list[Bool], facts: Facts, known_shape: bool) -> str:
         return (
             "give a shape with numbers, or with names that assume= can speak of, and name any '?'"
         )
-    try:
-        least = facts.example(needed, effort=EFFORT) or {}
-    except Undecided:
-        least = {}
-    floors = all_of(Symbol(s) >= low for s, low in least.items() if s in symbols_of(needed) and low)
-    chosen = floors if floors is not True and holds(facts.assume(floors), needed) else needed
+    chosen, symbols = needed, [Symbol(name) for name in sorted(symbols_of(needed))]
+    for also in ((), [symbol >= 1 for symbol in symbols]):
+        with suppress(Undecided):
+            least = facts.example(needed, *also, effort=EFFORT) or {}
+            floors = all_of(s >= least[s.name] for s in symbols if least.get(s.name))
+            if floors is not True and holds(facts.assume(floors), needed):
+                chosen = floors
+                break
+        if weight_of(needed) < 12 * len(conjuncts(needed)):
+            break  # it is short enough to read as it is
     parts = list(conjuncts(chosen))
     for part in sorted(parts, key=lambda part: -len(str(part))):
         if holds(facts.assume(all_of([other for other in parts if other is not part])), part):

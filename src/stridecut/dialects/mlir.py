@@ -17,7 +17,7 @@ from stridecut.dialects.base.writing import (
     Writer,
 )
 from stridecut.dialects.numpy import Flip, Squeeze
-from stridecut.symbolic import INT64_MIN, all_of, any_of, eq, ne, where
+from stridecut.symbolic import INT64_MIN, all_of, any_of, eq, minimum, ne
 
 
 class ExtractSlice(PerAxisSlice, name="mlir.extract_slice"):
@@ -97,7 +97,9 @@ def _write(plan: Plan) -> list[Op]:
         if step == -1 and count == part.size:
             flipped.append(part.axis)
             first, step = 0, 1
-        rows.append((where(count > 0, first, 0), count, step))
+        if (count > 0) is not True:
+            first = minimum(first, part.size - 1)  # even an empty range must start inside
+        rows.append((first, count, step))
     offsets, sizes, strides = zip(*rows, strict=True)
     picks = [part.axis for part in plan.parts if part.pick]
     ops: list[Op] = [Flip.trusted(flipped)] if flipped else []
@@ -166,7 +168,17 @@ def flip(x, axes):
 )
 
 TARGET = Target(
-    (Writer(ExtractSlice, _write, flips=True, clamps=False, picks="in range", empty_input=False),),
+    (
+        Writer(
+            ExtractSlice,
+            _write,
+            flips=True,
+            clamps=False,
+            picks="in range",
+            empty_input=False,
+            always_right=True,
+        ),
+    ),
     Source(
         HEADER,
         {

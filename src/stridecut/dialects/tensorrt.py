@@ -150,7 +150,13 @@ _SOURCE = Source(
 TARGET = Target(
     (
         Writer(
-            Slice, _write, clamps=False, open_rank="both ends", max_rank=MAX_RANK, helpers_too=True
+            Slice,
+            _write,
+            clamps=False,
+            open_rank="both ends",
+            always_right=True,
+            max_rank=MAX_RANK,
+            helpers_too=True,
         ),
     ),
     _SOURCE,

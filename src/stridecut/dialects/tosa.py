@@ -67,7 +67,8 @@ def run(op, x, shape, *operands, attributes=""):
         names.append(f"%v{len(x.lines)}")
         types.append(f"!tosa.shape<{len(operand)}>")
         values = f"dense<{operand or ''}> : tensor<{len(operand)}xindex>"
-        x.lines.append(f"{names[-1]} = tosa.const_shape {{values = {values}}} : () -> {types[-1]}")
+        constant = f'"tosa.const_shape"() {{values = {values}}} : () -> {types[-1]}'
+        x.lines.append(f"{names[-1]} = {constant}")
     names, types = ", ".join(names), ", ".join(types)
     return emit(x, shape, f'"{op}"({names}) {{{attributes}}} : ({types}) ->')''',
     'def reshape(x, shape):\n    return run("tosa.reshape", x, shape, shape)',

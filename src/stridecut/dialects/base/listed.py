@@ -25,7 +25,7 @@ class ListedSlice(Op):
             self.check_no_zero(key)
 
     def entry_axes(self) -> Sequence[int]:
-        axes: Sequence[int] | None = self.__dict__["axes"]
+        axes: Sequence[int] | None = self.__dict__.get("axes")
         if axes is not None:
             return axes
         length = self.common_length(*self.keys)

@@ -140,6 +140,11 @@ class Writer(Limits):
 
     op: type[Op]
     write: Callable[[Plan], Sequence[Op]]
+    always_right: bool = False
+    """Whether `write` is right for every range inside its axis, so the reader need not be asked.
+
+    For an op that counts its elements, each such proof would divide and multiply by the step.
+    """
 
 
 def python_function(names: list[str], sizes: list[str], lines: list[str], rank: int | None) -> str:

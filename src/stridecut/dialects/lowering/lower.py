@@ -1,6 +1,7 @@
 """Turning an index into a framework's ops: flips, slices, then a squeeze and an unsqueeze."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -133,7 +134,7 @@ class _Attempt:
         scalars = not (writer.helpers_too and writer.min_rank)
         ops += reshapes(self.wishes, plans[-1] if plans else Plan(()), vanished, scalars)
         if not writer.clamps:  # a writer works out sizes without knowing the facts
-            tidy = partial(simplify, speller.scope.facts)
+            tidy = partial(simplify, self.before if writer.unchecked else speller.scope.facts)
             ops = [op.map_bounds(tidy) if op.weight else op for op in ops]
         for condition in speller.unmet(ops, shape):
             speller.need(condition, "cannot take this slice at these sizes; give a known shape")
@@ -261,11 +262,13 @@ class _Attempt:
         """Spell a range that is empty wherever the index is out of range, so `squeeze` fails."""
         speller = Speller(self.writer, self.speller.scope)
         speller.scope.facts = self.before
-        spelling = speller.spell(part.axis, part.size, part[2:5], pick=False)
-        if speller.missing:
-            self.speller.missing.append(_in_range(part))
-        self.speller.scope.placeholders = speller.scope.placeholders
-        return spelling
+        with suppress(NotExpressibleError):
+            spelling = speller.spell(part.axis, part.size, part[2:5], pick=False)
+            if not speller.missing:
+                self.speller.scope.placeholders = speller.scope.placeholders
+                return spelling
+        self.speller.missing.append(_in_range(part))
+        return Spelling(False, ())
 
     def _spell_thinned(self, part: AxisRange) -> Spelling:
         """`x[a:b:s]` is `x[a:b:1][::s]` going forward, and `x[a:b:-1][::-s]` going backward."""

@@ -122,6 +122,8 @@ class Speller:
 
     def unmet(self, ops: Sequence[Op], shape: Shape, meant: Bounded | None = None) -> list[Bool]:
         """Return what may fail to hold, of all that makes the ops valid, safe and `meant`."""
+        if self.writer.always_right:
+            return []
         scope = self.scope.fork()
         conditions: list[Bool] = []
         try:
@@ -240,7 +242,8 @@ class Speller:
             forward = simplify(facts, piece[2] > 0)
             if absolute and forward is True:
                 piece = self._absolute(size, piece, pick)
-            if not self._within_reach(piece, forward):
+            outside = not writer.clamps and forward is not True and piece != _REVERSED
+            if outside or not self._within_reach(piece, forward):
                 return Spelling(flip, parts), [False]
             if not absolute and not writer.clamps:
                 inside = [(b >= -size) & (b <= size) for b in piece[:2] if b is not None]
