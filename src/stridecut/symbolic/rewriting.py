@@ -1,3 +1,0 @@
-from stridecut.symbolic import substitute, transform, walk
-
-__all__ = ["substitute", "transform", "walk"]
