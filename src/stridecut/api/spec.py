@@ -9,6 +9,7 @@ from typing import Never, SupportsIndex, overload
 from stridecut.api.binding import BoundIndex, generate_binder, read_values
 from stridecut.core.index import AXIS_SIZE, Unknown, from_python
 from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.registry import build_op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import InvalidSliceError, LimitError
 from stridecut.symbolic import Expr, substitute
@@ -70,8 +71,6 @@ def op(name: str, /, **attrs: object) -> Op:
     >>> op("onnx.Slice", starts=[1], ends=["n - 1"]).attrs
     {'starts': [1], 'ends': ['n - 1']}
     """
-    from stridecut.dialects.base.registry import build_op
-
     return build_op(name, attrs)
 
 

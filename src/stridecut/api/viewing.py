@@ -11,8 +11,8 @@ from stridecut.api.binding import SMALL, Function
 from stridecut.api.reading import open_scope, read, select_known
 from stridecut.api.spec import Chain, Spec, ops_of
 from stridecut.core.index import NumpyIndex, to_numpy
+from stridecut.core.plain_text import plain_view_index
 from stridecut.core.scope import Indeterminate, Scope
-from stridecut.core.text import plain_index
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.errors import SliceError
@@ -35,7 +35,9 @@ def take[A: Indexable](x: A, spec: Spec) -> A:
     """Return a NumPy array's slice as a view, 0-d rather than a scalar."""
     try:
         if type(spec) is str:
-            return x[_index_of_text.get(spec) or _read_text(spec, x.shape)]
+            return x[
+                _index_of_text.get(spec) or plain_view_index(spec) or _read_text(spec, x.shape)
+            ]
         if isinstance(spec, Op):
             return x[_index_of_op(spec, x.shape)]
         if type(spec) is Chain and 0 < len(spec.ops) <= _MAX_STEPS:
@@ -63,16 +65,13 @@ _cached_indices = lru_cache(maxsize=1024)(numpy_indices)
 
 
 def _read_text(text: str, shape: tuple[int, ...]) -> NumpyIndex:
-    if (index := plain_index(text)) is None:
-        op, *others = ops_of(text)
-        if others:
-            (index,) = _cached_indices(text, shape)
-            return index
-        if not isinstance(op, BasicIndex) or op.symbols:
-            return _index_of_op(op, shape)
-        index = _index_of_op(op, shape)
-    elif ... not in index:
-        index += (...,)
+    op, *others = ops_of(text)
+    if others:
+        (index,) = _cached_indices(text, shape)
+        return index
+    index = _index_of_op(op, shape)
+    if not hasattr(op, "numpy_index"):
+        return index
     if len(_index_of_text) >= _MAX_TEXTS:
         _index_of_text.clear()
     _index_of_text[text] = index

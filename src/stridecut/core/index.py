@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from enum import Enum
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from stridecut.core.plain_text import NumpyIndex as NumpyIndex
 from stridecut.errors import InvalidSliceError, LimitError, SliceIndexError, quoted
 from stridecut.symbolic import Expr, Symbol, as_int
 from stridecut.symbolic.expr import is_boolean
@@ -45,8 +46,6 @@ WHOLE = Range()
 type Entry = Range | Bound | EllipsisType | None
 """A range, a single pick, a new axis (`None`) or the ellipsis."""
 type Index = tuple[Entry, ...]
-type NumpyIndex = tuple[Any, ...]
-"""Slices, integers, `None` and the ellipsis. Each array library types these in its own way."""
 
 
 class Reach(NamedTuple):

@@ -7,19 +7,15 @@ from stridecut.core.index import (
     UNKNOWN,
     Bound,
     Index,
-    NumpyIndex,
     from_python,
     refuse_advanced,
     validate,
 )
+from stridecut.core.plain_text import plain_index
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.expr import read_int
 from stridecut.symbolic.text import clean, dotted_name, source_of, syntax_tree, without_comments
 
-_PLAIN = re.compile(
-    r"(?:[a-z_]+)?\[(?:[-:, .]|None|0(?![0-9])|[1-9][0-9]{0,18}+(?![0-9])){1,200}+\]"
-)
-_WORDS = {"...": ..., "None": None}
 _UNKNOWN_NAME = "__unknown__"
 _SUBSCRIPTED = re.compile(r"(?:\w[\w.]* ?= ?|return )?(?:[^\W\d][\w.]*)? ?(?=\[)")
 _BRACKET = re.compile(r"[][]")
@@ -37,27 +33,6 @@ def parse_source(source: str, shown: str, kind: str) -> ast.expr:
 def read_bound(node: ast.expr) -> Bound:
     value = read_int(node)
     return UNKNOWN if not isinstance(value, int) and _UNKNOWN_NAME in value.symbols else value
-
-
-def plain_index(text: str) -> NumpyIndex | None:
-    """Read text such as `[1:-1, ..., 0]` without Python's parser. Other text gives `None`."""
-    if not _PLAIN.fullmatch(text):
-        return None
-    try:
-        return tuple([_plain_item(item) for item in text[text.index("[") + 1 : -1].split(",")])
-    except ValueError:
-        return None
-
-
-def _plain_item(item: str) -> object:
-    if ":" in item:
-        start, stop, step = item.split(":") if item.count(":") == 2 else (*item.split(":"), "")
-        return slice(
-            int(start) if start.strip() else None,
-            int(stop) if stop.strip() else None,
-            int(step) if step.strip() else None,
-        )
-    return _WORDS[word] if (word := item.strip()) in _WORDS else int(word)
 
 
 def parse_indices(text: str) -> list[Index]:
