@@ -23,7 +23,7 @@ REFUSALS = (states.Fail, states.InvalidArgument, states.RuntimeException, states
 def model_of(text, opset=18, functions=""):
     """Parse `(inputs) => (outputs) { nodes }` in ONNX's text syntax."""
     return parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> g {text} {functions}'
+        f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]> g {text} {functions}'
     )
 
 

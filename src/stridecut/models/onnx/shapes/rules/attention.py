@@ -80,7 +80,8 @@ def _multi_head(call: Call) -> list[Tensor]:
     elif call.has(past):
         total = attended = call.shape(past)[2] + total
     caches = [call.like((batch, heads, total, shape[3])) for shape in (keys, values)]
-    return [*outputs, *caches, *[call.like((batch, heads, length, attended))] * (not masked)]
+    scores = Tensor(0, (batch, heads, length, attended))  # of whatever type the file declares
+    return [*outputs, *caches, *[scores] * (not masked)]
 
 
 @rule("PackedMultiHeadAttention", MICROSOFT)
