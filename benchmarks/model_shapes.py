@@ -19,7 +19,7 @@ from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
 from benchmarks.timing import print_table, race
 from stridecut.models import shapes
-from tests.models.shapes.execution import DATA, Comparison, program, recorded_feeds
+from tests.models.onnx.shapes.execution import DATA, Comparison, program, recorded_feeds
 
 
 def stripped(path):

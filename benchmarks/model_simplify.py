@@ -17,7 +17,7 @@ import onnxslim
 from benchmarks.timing import print_table
 from stridecut import models
 from stridecut.models.onnx.io import bodies
-from tests.models.shapes.execution import DATA, recorded_feeds
+from tests.models.onnx.shapes.execution import DATA, recorded_feeds
 
 PEERS = {
     "onnxslim": lambda path: onnxslim.slim(onnx.load(path)),

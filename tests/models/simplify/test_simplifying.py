@@ -17,7 +17,7 @@ from tests.models.checks.building import (
     ops,
     ramp,
 )
-from tests.models.shapes.execution import recorded_feeds
+from tests.models.onnx.shapes.execution import recorded_feeds
 
 GRID = [{"x": ramp(n, m)} for n, m in product(range(11), (0, 1, 2, 5, 8))]
 

@@ -16,7 +16,7 @@ from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.annotate import shapes
 from stridecut.symbolic import substitute, symbols_of
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 REFUSALS = (states.Fail, states.InvalidArgument, states.RuntimeException, states.InvalidGraph)
 
 

@@ -11,9 +11,9 @@ from onnx import numpy_helper
 from stridecut import SliceError
 from stridecut.models import shapes
 from stridecut.models.onnx import io
-from tests.models.shapes import test_control_flow as flow
-from tests.models.shapes.execution import DATA, open_session, program
-from tests.models.shapes.test_ops import FROM_DATA, RESOLVED
+from tests.models.onnx.shapes import test_control_flow as flow
+from tests.models.onnx.shapes.execution import DATA, open_session, program
+from tests.models.onnx.shapes.test_ops import FROM_DATA, RESOLVED
 
 WEIGHTS = np.arange(2_000, dtype=np.float32)
 

@@ -11,7 +11,7 @@ from stridecut import UNKNOWN, InvalidSliceError, UndefinedSliceError
 from stridecut.models import shapes
 from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.rules.call import RULES
-from tests.models.shapes.execution import (
+from tests.models.onnx.shapes.execution import (
     DATA,
     REFUSALS,
     Comparison,

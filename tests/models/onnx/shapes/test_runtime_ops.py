@@ -7,7 +7,7 @@ import pytest
 
 from stridecut.models import shapes
 from stridecut.models.onnx.shapes.rules.call import RULES
-from tests.models.shapes.execution import Comparison, open_session, program, shape_text
+from tests.models.onnx.shapes.execution import Comparison, open_session, program, shape_text
 
 X3, ROW = "float[a, b, 8] x", "float[8] g"
 QUANTISED = "uint8[a, b] x, float s, uint8 z"

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from stridecut.models import shapes
-from tests.models.shapes.execution import Comparison, program
+from tests.models.onnx.shapes.execution import Comparison, program
 
 X1, X2, X3 = "float[a] x", "float[a, b] x", "float[a, b, c] x"
 SIZES = "s = Shape(x); p = Gather(s, #[0]); q = Gather(s, #[1]);"

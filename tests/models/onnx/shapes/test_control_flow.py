@@ -6,7 +6,7 @@ import pytest
 from stridecut.errors import LimitError
 from stridecut.models import shapes
 from stridecut.models.onnx.shapes.analysis import analyse
-from tests.models.shapes.execution import Comparison, open_session, program, shape_text
+from tests.models.onnx.shapes.execution import Comparison, open_session, program, shape_text
 
 FUNCTION = '<domain: "local", opset_import: ["": 18, "local": 1]> '
 
