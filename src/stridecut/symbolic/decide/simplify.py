@@ -20,6 +20,7 @@ from stridecut.symbolic.expr import (
     Select,
     Sum,
     Symbol,
+    as_division,
     assemble,
     combine,
     distribute,
@@ -212,7 +213,7 @@ def _reduce(facts: Facts, value: Node | int) -> Any:
         result = node.rebuilt(visit)
         if type(result) is Sum and result.weight <= _MAX_TIDY_WEIGHT and facts.afford(0):
             forms = [result, *_shorter_sums(facts, result)]
-            return min(forms, key=lambda form: (weight_of(form), len(split(form)[0])))
+            return min(forms, key=lambda form: (weight_of(form), not as_division(form)))
         return result
 
     return visit(value)
