@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from stridecut.arrays.adapters import stored
+from stridecut.arrays import adapter
 from stridecut.arrays.adapters.chunks import as_index, blocks, within
+from stridecut.arrays.adapters.stored.kinds import chunk_shape
 from stridecut.arrays.functions import copy
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
@@ -53,7 +54,7 @@ def _paths(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name.lstrip("/") for name in names if name.lstrip("/")))
 
 
-def _tensor(path: Path, name: str, fetch: Callable[[], stored.Stored]) -> Tensor:
+def _tensor(path: Path, name: str, fetch: Callable[[], adapter.Array]) -> Tensor:
     x = fetch()
     dtype, refusal = np.lib.format.drop_metadata(x.dtype), ""
     if x.shape is None:
@@ -65,11 +66,11 @@ def _tensor(path: Path, name: str, fetch: Callable[[], stored.Stored]) -> Tensor
 
 
 class _Reader:
-    def __init__(self, path: Path, x: stored.Stored) -> None:
+    def __init__(self, path: Path, x: adapter.Array) -> None:
         self.path, self.x = path, x
 
     def tiles(self, axes: Sequence[range], limit: int) -> Iterator[tuple[slice, ...]]:
-        chunk = stored.chunk_shape(self.x)
+        chunk = chunk_shape(self.x) or [1] * len(axes)
         elements = limit // self.x.dtype.itemsize
         for block in blocks(axes, chunk, elements):
             parts = within([range(len(axis)) for axis in axes], block)

@@ -1,10 +1,15 @@
-"""Splitting a slice of a stored array along its chunks.
+"""Splitting slices and windows along an array's chunks.
 
 A slice is given as `axes`: for each axis of the array, the `range` of coordinates that it takes.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
 
 from stridecut.arrays.adapters.box import Box
 
@@ -20,20 +25,30 @@ def within(axes: Sequence[range], index: Sequence[slice]) -> list[range]:
 
 
 def as_index(axes: Sequence[range]) -> tuple[slice, ...]:
-    return tuple([slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in axes])
+    return tuple(
+        [
+            slice(r.start, r.stop if r.stop >= 0 else None, r.step)
+            if len(r) != 1
+            else slice(r.start, r.start + 1)
+            for r in axes
+        ]
+    )
 
 
-def blocks(axes: Sequence[range], chunk: Sequence[int], limit: int) -> Iterator[tuple[slice, ...]]:
+def blocks(
+    axes: Sequence[range], chunk: Sequence[int], limit: int, singly: Container[int] = ()
+) -> Iterator[tuple[slice, ...]]:
     """Split a slice that is not empty into parts that share no chunk, and yield their indices.
 
-    The chunks that one part touches hold at most `limit` elements, or are a single chunk.
+    The chunks that one part touches hold at most `limit` elements, or are a single chunk. Along
+    the axes in `singly`, a part is in one chunk.
     """
-    for size in chunk:
-        limit //= size
+    limit //= prod(chunk)
     parts = []
-    for axis, size in zip(axes[::-1], chunk[::-1], strict=True):
+    for at in reversed(range(len(axes))):
+        axis, size = axes[at], chunk[at]
         touched = min(len(axis), abs(axis[-1] // size - axis[0] // size) + 1)
-        taken = max(1, min(touched, limit))
+        taken = 1 if at in singly else max(1, min(touched, limit))
         limit //= taken
         span = max(size, abs(axis.step)) * taken // size * size
         parts.append([slice(0, len(axis))] if taken == touched else list(_split(axis, span)))
@@ -48,3 +63,41 @@ def _split(axis: range, span: int) -> Iterator[slice]:
         stop = start + (span - 1 - inside if axis.step > 0 else inside) // abs(axis.step) + 1
         yield slice(start, stop)
         start = stop
+
+
+def inside(
+    starts: ndarray, axes: Sequence[int], window: Sequence[int], shape: Sequence[int]
+) -> Pieces:
+    """Return the part of each window that lies in an array, for those that have one."""
+    corners = np.zeros((len(starts), len(shape)), np.int64)
+    corners[:, list(axes)] = starts
+    whole = Pieces(np.arange(len(starts)), corners, corners, corners + np.array(window, np.int64))
+    return whole.clipped(0, np.array(shape, np.int64))
+
+
+class Pieces(NamedTuple):
+    """Parts of windows, a row for each: its window's number and corner, and its own extent."""
+
+    items: ndarray
+    corners: ndarray
+    firsts: ndarray
+    stops: ndarray
+
+    def chosen(self, rows: ndarray) -> Pieces:
+        return Pieces(*[column[rows] for column in self])
+
+    def clipped(self, low: ndarray | int, high: ndarray) -> Pieces:
+        firsts, stops = np.maximum(self.firsts, low), np.minimum(self.stops, high)
+        return self._replace(firsts=firsts, stops=stops).chosen((firsts < stops).all(1))
+
+    def indices(
+        self, origin: ndarray | int
+    ) -> Iterator[tuple[int, tuple[slice, ...], tuple[slice, ...]]]:
+        """Yield each one's window, its index in that, and its index in a block at `origin`."""
+        ends = [end - zero for zero in (self.corners, origin) for end in (self.firsts, self.stops)]
+        for item, rows in zip(self.items.tolist(), np.stack(ends, 1).tolist(), strict=True):
+            yield (
+                item,
+                tuple(map(slice, *rows[:2], strict=True)),
+                tuple(map(slice, *rows[2:], strict=True)),
+            )

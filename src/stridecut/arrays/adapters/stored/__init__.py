@@ -1,118 +1,111 @@
-"""h5py datasets and Zarr arrays: read forward from storage, and finished in memory by NumPy."""
+"""h5py datasets and Zarr arrays: read forward from storage, and finished in memory."""
 
 from collections.abc import Iterable, Sequence
-from math import gcd, prod
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
+from numpy import ndarray
 
-from stridecut.api.spec import Spec
-from stridecut.arrays import checks
+from stridecut.arrays import batches, checks
+from stridecut.arrays.adapter import Array, Cast, Spec
 from stridecut.arrays.adapters import numpy as numpy_adapter
 from stridecut.arrays.adapters.box import Box, box_for
-from stridecut.errors import NotExpressibleError, SliceError
+from stridecut.arrays.adapters.chunks import axes_of
+from stridecut.arrays.adapters.items import each_item
+from stridecut.arrays.adapters.numpy import casting
+from stridecut.arrays.adapters.numpy.casting import Conversion
+from stridecut.arrays.adapters.numpy.writing import check_out, check_outs, write_out
+from stridecut.arrays.adapters.stored.assigning import assign
+from stridecut.arrays.adapters.stored.gathering import windows
+from stridecut.arrays.adapters.stored.kinds import shape_of
+from stridecut.arrays.adapters.stored.reading import Wanted, read_all
+from stridecut.errors import NotExpressibleError
 
-type Stored = Any
+__all__ = ["assign", "copy", "copy_many", "grad", "stack", "view", "windows"]
+
+_BOUNDS = (int, type(None))
 
 
-def chunk_shape(x: Stored) -> tuple[int, ...]:
-    return x.chunks or (1,) * x.ndim
-
-
-def view(x: Any, spec: Spec) -> Any:
+def view(x: Array, spec: Spec) -> Array:
     raise NotExpressibleError(
         f"a {checks.kind_of(x)} is in storage, so it has no memory to share; "
         "copy reads only the slice, and assign writes it"
     )
 
 
-def copy(x: Any, spec: Spec, out: Any = None) -> Any:
-    return copy_many(x, [spec], None if out is None else [out])[0]
+def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> ndarray:
+    if out is None and cast is None and _is_crop(spec):
+        with suppress(IndexError, ValueError, TypeError, OverflowError, RuntimeError):
+            taken = x[spec]  # if that fails, the way below words the error
+            if isinstance(taken, ndarray | np.generic) and taken.dtype == x.dtype != object:
+                taken = np.asarray(taken, order="C")
+                return taken if taken.flags.writeable else taken.copy()
+    box = box_for(spec, shape_of(x))
+    conversion = casting.read_cast(cast, x.dtype, box.shape)
+    if conversion is not None and casting.may_fail(x.dtype, conversion):
+        return numpy_adapter.copy(copy(x, spec), ..., out, cast)
+    result = _target(out, box.shape, conversion.dtype if conversion else x.dtype)
+    read_all(x, _wanted(box, result, conversion))
+    return _finish(out, result)
 
 
-def copy_many(x: Any, specs: list[Spec], out: Sequence[Any] | None = None) -> list[Any]:
-    shape = _shape(x)
-    boxes = [box_for(spec, shape) for spec in specs]
-    results = _read(x, boxes)
-    if out is None:
-        return results
-    numpy_adapter.check_outs(out, results)
-    return [numpy_adapter.copy(r, ..., target) for r, target in zip(results, out, strict=True)]
+def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[ndarray]:
+    shape = shape_of(x)
+    boxes, outs = [box_for(spec, shape) for spec in specs], out or [None] * len(specs)
+    if out is not None:
+        check_outs(out, [np.broadcast_to(np.empty((), x.dtype), box.shape) for box in boxes])
+    results = [_target(each, box.shape, x.dtype) for each, box in zip(outs, boxes, strict=True)]
+    read_all(x, [one for each in map(_wanted, boxes, results, strict=True) for one in each])
+    return list(map(_finish, outs, results, strict=True))
 
 
-def assign(x: Any, spec: Spec, value: Any) -> Any:
-    box = box_for(spec, _shape(x))
-    if x.file.mode == "r" if _is_hdf5(x) else x.read_only:
-        raise SliceError(f"the {checks.kind_of(x)} is read-only; open it with mode 'r+'")
-    with checks.converting_value(x.dtype):
-        value = np.asarray(value, x.dtype)
-    shape = checks.broadcast_shape(value.shape, box.shape)
-    if not box.empty:
-        value = value.reshape(box.by_input_axis(shape))[(*box.flips, ...)]
-        # h5py broadcasts by itself, and would expand a broadcast view. Zarr does neither.
-        x[(*box.ranges, ...)] = value if _is_hdf5(x) else np.broadcast_to(value, box.counts)
-    return x
+def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> ndarray:
+    boxes = each_item(lambda x, spec: box_for(spec, shape_of(x)), xs, specs)
+    batches.check_alike([box.shape for box in boxes], [x.dtype for x in xs])
+    shape, dtype = boxes[0].shape, xs[0].dtype
+    conversion = casting.read_cast(cast, dtype, shape)
+    if conversion is not None and casting.may_fail(dtype, conversion):
+        return numpy_adapter.copy(stack(xs, specs, None, None), ..., out, cast)
+    result = _target(out, (len(xs), *shape), conversion.dtype if conversion else dtype)
+    for item, (x, box) in enumerate(zip(xs, boxes, strict=True)):
+        read_all(x, _wanted(box, result[item, ...], conversion))
+    return _finish(out, result)
 
 
-def grad(dy: Any, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
+def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> ndarray:
     return numpy_adapter.grad(copy(dy, ...), spec, shape, out)
 
 
-def _is_hdf5(x: Any) -> bool:
-    return hasattr(type(x), "read_direct")
+def _is_crop(spec: object) -> bool:
+    """Whether it is a Python index with no step, which the libraries read as well as we could."""
+    for entry in spec if type(spec) is tuple else (spec,):
+        if type(entry) is slice:
+            if not (
+                entry.step is None and type(entry.start) in _BOUNDS and type(entry.stop) in _BOUNDS
+            ):
+                return False
+        elif type(entry) is not int and entry is not ...:
+            return False
+    return True
 
 
-def _shape(x: Any) -> tuple[int, ...]:
-    if _is_hdf5(x):
-        if not x:
-            raise SliceError("the h5py dataset's file is closed")
-        if x.shape is None:
-            raise SliceError("the h5py dataset is null: it has no shape and no elements")
-        if x.dtype.shape:
-            raise SliceError(f"each element of the h5py dataset is an array, of dtype {x.dtype}")
-    return tuple(x.shape)
+def _target(out: Array, shape: tuple[int, ...], dtype: np.dtype) -> ndarray:
+    """Return the array to read into: `out`, unless it has rules of its own, such as a mask."""
+    if out is not None:
+        check_out(out, shape, dtype)
+    return np.asarray(out) if type(out) in (ndarray, np.memmap) else np.empty(shape, dtype)
 
 
-def _read(x: Any, boxes: list[Box]) -> list[Any]:
-    """Read interleaved slices in one pass, so that each chunk is fetched and decoded once."""
-    filled = [box for box in boxes if not box.empty]
-    hull = [_hull(ranges) for ranges in zip(*[box.ranges for box in filled], strict=True)]
-    if len(filled) < 2 or prod(map(len, hull)) > sum(prod(box.counts) for box in filled):
-        return [_read_one(x, box) for box in boxes]
-    region = _fetch(x, [slice(r.start, r.stop, r.step) for r in hull])
-    return [
-        _read_one(x, box) if box.empty else _finish(region[(*_within(box, hull), ...)], box)
-        for box in boxes
-    ]
+def _finish(out: Array, result: ndarray) -> ndarray:
+    if out is None:
+        return result
+    return out if type(out) in (ndarray, np.memmap) else write_out(out, result)
 
 
-def _read_one(x: Any, box: Box) -> Any:
+def _wanted(box: Box, target: ndarray, conversion: Conversion | None = None) -> list[Wanted]:
     if box.empty:
-        return np.empty(box.shape, x.dtype)
-    region = _fetch(x, box.ranges)
-    if region.flags.c_contiguous and region.flags.writeable and not box.flipped:
-        return region.reshape(box.shape)
-    return _finish(region, box)
-
-
-def _fetch(x: Any, ranges: Sequence[slice]) -> Any:
-    return np.asarray(x[(*ranges, ...)], x.dtype)
-
-
-def _finish(region: Any, box: Box) -> Any:
-    return numpy_adapter.copy(region, box.flips).reshape(box.shape)
-
-
-def _hull(ranges: Sequence[slice]) -> range:
-    """Return the shortest range that holds all of these."""
-    low = min(r.start for r in ranges)
-    steps = [r.step for r in ranges if r.stop - r.start > 1]
-    step = gcd(*steps, *[r.start - low for r in ranges])
-    return range(low, max(r.stop for r in ranges), step or 1)
-
-
-def _within(box: Box, hull: Sequence[range]) -> list[slice]:
-    return [
-        slice(whole.index(r.start), whole.index(r.stop - 1) + 1, r.step // whole.step or 1)
-        for r, whole in zip(box.ranges, hull, strict=True)
-    ]
+        return []
+    if conversion is not None:
+        terms = [t if t is None else t.reshape(box.by_input_axis(t.shape)) for t in conversion[1:]]
+        conversion = Conversion(conversion.dtype, *terms)
+    return [Wanted(axes_of(box), target.reshape(box.counts, copy=False), conversion)]

@@ -1,0 +1,34 @@
+"""What differs between an h5py dataset and a Zarr array, before anything is read."""
+
+from stridecut.arrays.adapter import Array
+from stridecut.errors import SliceError
+
+
+def is_hdf5(x: Array) -> bool:
+    return hasattr(type(x), "read_direct")
+
+
+def shape_of(x: Array) -> tuple[int, ...]:
+    if not is_hdf5(x):
+        return tuple(x.shape)
+    if not x:
+        raise SliceError("the h5py dataset's file is closed")
+    if (shape := x.shape) is None:
+        raise SliceError("the h5py dataset is null: it has no shape and no elements")
+    if x.dtype.shape:
+        raise SliceError(f"each element of the h5py dataset is an array, of dtype {x.dtype}")
+    return tuple(shape)
+
+
+def chunk_shape(x: Array) -> tuple[int, ...] | None:
+    """Return `None` for a contiguous dataset, and the largest chunk where they differ."""
+    try:
+        chunks: tuple[int, ...] | None = x.chunks
+    except NotImplementedError:
+        chunks = tuple([max(sizes, default=1) for sizes in x.read_chunk_sizes])
+    return chunks or None
+
+
+def block_limit(x: Array) -> int:
+    """Return how many elements to move at once. Zarr works on the chunks of a call in parallel."""
+    return int((4 << 20 if is_hdf5(x) else 32 << 20) // max(x.dtype.itemsize, 1))
