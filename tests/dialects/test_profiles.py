@@ -116,3 +116,9 @@ def test_subsample_is_one_slice_to_the_core():
     assert [step.name for step in sc.convert(op, "onnx", ("n", "m"))] == ["onnx.Slice"]
     for attrs in ("axes=[0], steps=[1]", "axes=[0, -1], steps=[2, 2]", "axes=[0], steps=[]"):
         assert run(f"subsample({attrs})", (4,)) == "invalid"
+
+
+@pytest.mark.parametrize("target", ["mlir", "tflite:nnapi"])
+@pytest.mark.parametrize("shape", [(0, 1), ("n", 1)])
+def test_removing_an_axis_of_size_1_needs_no_elements(target, shape):
+    assert repr(sc.convert("[:, 0]", target, shape)) == "chain(squeeze(axes=[1]))"

@@ -7,7 +7,7 @@ from functools import partial
 from stridecut.api.infer import shape_after
 from stridecut.api.reading import open_scope, read, select
 from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
-from stridecut.core.index import AXIS_SIZE, UNKNOWN, Bound, Range, expand, map_bounds
+from stridecut.core.index import AXIS_SIZE, UNKNOWN, Bound, Range, expand, from_python, map_bounds
 from stridecut.core.scope import (
     Indeterminate,
     Scope,
@@ -77,7 +77,12 @@ def convert(spec: Spec, to: str, shape: ShapeLike = None, assume: Assumptions = 
     >>> convert("[1:3]", "tf", (4, 5))
     chain(tf.Slice(begin=[1, 0], size=[2, -1]))
     """
-    target, ops = _target(to), tuple([op.unassuming() for op in ops_of(spec)])
+    target = _target(to)
+    if type(spec) is tuple and type(shape) is tuple and type(assume) is tuple and not assume:
+        quick = lower_integers(from_python(spec), shape, target.writers)  # the commonest call
+        if quick is not None:
+            return Chain(quick)
+    ops = tuple([op.unassuming() for op in ops_of(spec)])
     if type(assume) is not tuple and isinstance(assume, Iterator):
         assume = tuple(assume)  # it is read more than once
     scope = open_scope(ops, assume)

@@ -159,7 +159,7 @@ class Subtensor(Op, name="megengine.Subtensor"):
                 taken = range(size)[slice(*bounds)]
                 offset += taken.start * stride
                 axes[axis] = len(taken), taken.step * stride
-        scope.require(
+        scope.require_in_range(
             stray is None or 0 <= offset < prod(shape),
             "index {0} is out of range for axis {1} of size {2}; it must be in [{3}, {2})",
             *stray or (),

@@ -12,7 +12,7 @@ from stridecut.core.index import Entry, Index, Range, Reach
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.base.op import Hazard, items
 from stridecut.dialects.base.rules import Bounded, clamp, ranges_differ, where_sound
-from stridecut.dialects.base.sparse import MaskedSlice
+from stridecut.dialects.base.sparse import MaskedSlice, axes_met
 from stridecut.dialects.base.writing import (
     Source,
     Target,
@@ -25,6 +25,7 @@ from stridecut.symbolic import (
     INT32_MAX,
     INT32_MIN,
     Bool,
+    Expr,
     Facts,
     Int,
     all_of,
@@ -161,6 +162,11 @@ class StridedSlice(MaskedSlice, name="mnn.StridedSlice"):
         slots: list[_Slot | None] = []
         entries = self._entries(len(shape), scope)
         rows, axes = list(self.rows()), iter(range(len(shape)))
+        for i, (*_, stride) in enumerate(() if self.ellipsis_mask else rows):
+            if isinstance(stride, Expr):  # even where the entry has no use for it
+                size = shape[min(axes_met(self.written())[i], len(shape) - 1)]
+                reason = "strides[{}] is {}; a step must not be zero"
+                scope.require(ne(scope.bound(stride, size), 0), reason, i, stride)
         for position, entry in enumerate(entries):
             if self._has(self.new_axis_mask, entry):
                 slots.append(None)

@@ -241,11 +241,12 @@ class Slice(BoxSlice, name="tflite.Slice"):
 
 def _avoid_stop_zero(part: AxisRange) -> AxisRange:
     """XNNPACK reads a forward stop of 0 as the end of the axis."""
-    if part.pick or part.stop is None or part.forward is False:
+    stop = part.stop
+    if stop is None or (type(stop) is int and stop) or part.pick or part.forward is False:
         return part
-    if part.stop == 0 and part.forward is True:
+    if stop == 0 and part.forward is True:
         return part._replace(start=1, stop=1)
-    return part._replace(stop=where(part.forward & eq(part.stop, 0), -INT32_MAX, part.stop))
+    return part._replace(stop=where(part.forward & eq(stop, 0), -INT32_MAX, stop))
 
 
 def _write_strided(plan: Plan) -> list[Op]:

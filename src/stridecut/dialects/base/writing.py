@@ -38,6 +38,8 @@ class AxisRange(NamedTuple):
     def counted(self) -> tuple[Int, Int, Int]:
         """Return first, count and step, for a pick or for bounds that are inside the axis."""
         _, size, start, stop, step, pick, forward = self
+        if start is None and stop is None and step == 1:
+            return 0, size, 1
         if pick:
             first = start or 0
             return where(first >= 0, first, first + size), 1, 1

@@ -12,7 +12,14 @@ from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.writing import AxisRange, Plan, Wish, Writer, most_able
 from stridecut.dialects.lowering.helpers import reshapes
 from stridecut.dialects.lowering.plain_integers import SMALL, tightened, widened
-from stridecut.dialects.lowering.spelling import Speller, Spelling, holds, mirrored, pick_range
+from stridecut.dialects.lowering.spelling import (
+    Speller,
+    Spelling,
+    holds,
+    mirrored,
+    pick_range,
+    plain,
+)
 from stridecut.dialects.numpy import Flip, Squeeze, Subsample, Unsqueeze
 from stridecut.errors import NotExpressibleError
 from stridecut.symbolic import INT64_MAX, Bool, Expr, Facts, Int, eq, simplify, weight_of
@@ -45,7 +52,7 @@ def lower(
     `before` are the facts from before that check: a pick that they do not show to be in
     range must still be refused. Axis `gap` stands for any number of untouched axes.
     """
-    wishes = _wishes(index, shape, scope, gap)
+    wishes = [_plain(scope.facts, wish) for wish in _wishes(index, shape, scope, gap)]
     attempts: list[Lowered] = []
     refusals: dict[Writer, NotExpressibleError] = {}
     for writer in writers:
@@ -103,6 +110,12 @@ def _wishes(index: Index, shape: Shape, scope: Scope, gap: int | None) -> list[W
     return wishes
 
 
+def _plain(facts: Facts, wish: Wish) -> Wish:
+    if type(wish) is not AxisRange or wish.pick or wish.whole or _is_settled(wish):
+        return wish
+    return AxisRange(wish.axis, wish.size, *plain(facts, wish.size, wish[2:5]))
+
+
 class _Attempt:
     def __init__(self, writer: Writer, wishes: list[Wish], scope: Scope, before: Facts) -> None:
         self.writer, self.wishes, self.before = writer, wishes, before
@@ -110,7 +123,6 @@ class _Attempt:
 
     def run(self, shape: Shape, gap: int | None) -> Lowered:
         writer, speller = self.writer, self.speller
-        self.wishes = [self._plain(wish) for wish in self.wishes]
         parts = Plan(self.wishes).parts
         slices = any(map(_slices, parts))
         self._check_steps(parts)
@@ -121,7 +133,9 @@ class _Attempt:
         if slices or (reshaped and writer.helpers_too):
             self._check_sizes(parts, gap)
         vanished = self._vanishing(parts) if slices and writer.drops_leading_ones else 0
-        spellings = [self._spell(part) for part in parts]
+        # Picks on axes of size 1 need no op, whose limits on sizes have then not been checked.
+        spelt = slices or (writer.empty and writer.empty_input)
+        spellings = [self._spell(part) if spelt else Spelling(False, ()) for part in parts]
         ways = {part.axis: way for part, way in zip(parts, spellings, strict=True)}
         plans = self._plans(spellings)
         padded = bool(plans) and self._check_rank(shape, gap, plans)
@@ -203,11 +217,6 @@ class _Attempt:
     def _too_high(self, rank: int) -> NotExpressibleError:
         reason = f"takes rank {self.writer.max_rank} at most, but the input has rank {rank}"
         return self.speller.refuse(reason)
-
-    def _plain(self, wish: Wish) -> Wish:
-        if type(wish) is not AxisRange or wish.pick or wish.whole or _is_settled(wish):
-            return wish
-        return AxisRange(wish.axis, wish.size, *self.speller.plain(wish.size, wish[2:5]))
 
     def _count(self, part: AxisRange) -> Int:
         return 1 if part.pick else range_count(self.speller.scope.facts, *part[1:5])

@@ -9,7 +9,7 @@ from stridecut.core.scope import Shape
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.writing import AxisRange, Plan, Writer
 from stridecut.dialects.lowering.helpers import reshapes
-from stridecut.dialects.numpy import Flip, Subsample
+from stridecut.dialects.numpy import Flip, Squeeze, Subsample
 
 SMALL = 2**29
 """Below this size, no framework overflows on bounds that are inside the axis."""
@@ -53,7 +53,7 @@ def lower_integers(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> l
     wishes: list[Any] = []
     counts: list[int] = []
     steps = new_axes = False
-    picks = 0
+    picks: list[int] = []
     for entry in expand(index, len(shape)):
         if entry is None:
             wishes.append(None)
@@ -61,7 +61,7 @@ def lower_integers(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> l
             continue
         axis = len(counts)
         size = shape[axis]
-        if type(size) is not int or size >= SMALL:
+        if type(size) is not int or not 0 <= size < SMALL:
             return None
         if entry is WHOLE:
             wishes.append(_new(AxisRange, (axis, size, None, None, 1, False, True)))
@@ -84,59 +84,65 @@ def lower_integers(index: Index, shape: Shape, writers: tuple[Writer, ...]) -> l
                 _new(AxisRange, (axis, size, entry % size, entry % size + 1, 1, True, True))
             )
             counts.append(1)
-            picks += 1
+            picks.append(axis)
         else:
             return None
-    writer = _plainest(writers, steps, picks > 0, new_axes) if len(writers) > 1 else writers[0]
+    writer = _plainest(writers, steps, bool(picks), new_axes) if len(writers) > 1 else writers[0]
     rank = len(counts)
     if (
         len(wishes) > writer.max_rank
-        or rank - picks * writer.helpers_too < writer.min_rank
+        or (writer.min_rank and rank - len(picks) * writer.helpers_too < writer.min_rank)
         or (steps and writer.steps == "unit" and not writer.subsamples)
         or (0 in counts and not (writer.empty and (writer.empty_input or 0 not in shape)))
         or (rank in writer.whole_first_axis and counts[0] != shape[0])
         or (writer.max_size < SMALL and max(shape or [0]) > min(writer.max_size, writer.max_batch))
     ):
         return None
-    return _write(writer, wishes, counts)
+    return _write(writer, wishes, counts, picks, new_axes)
 
 
-def _write(writer: Writer, wishes: Sequence[Any], counts: list[int]) -> list[Op] | None:
+def _write(
+    writer: Writer, wishes: Sequence[Any], counts: list[int], picks: list[int], new_axes: bool
+) -> list[Op] | None:
     entries: list[AxisRange | None] = []
     flipped: list[int] = []
     thinned: dict[int, int] = {}
-    slices = helped = False
+    slices, squeezes = False, writer.picks == "never"
     for part in wishes:
         if part is None:
             if writer.new_axes == "never":
-                helped = True
                 continue
             slices = slices or writer.new_axes == "always"
-        else:
+        elif part.start is not None:
             axis, size, start, stop, step, pick, forward = part
-            if pick and writer.picks == "never":
-                part, helped = tightened(axis, size, range(start, stop)), True
-            elif step != 1 and writer.steps != "any":
-                taken = range(size)[start:stop:step]
+            if pick and squeezes:
+                part = tightened(axis, size, range(start, stop))
+            elif step != 1 and writer.steps != "any" and (writer.subsamples or not forward):
                 if not forward:
                     if not writer.flips:
                         return None
                     flipped.append(axis)
-                    taken = range(size - 1 - start, size, -step)[: counts[axis]]
-                if writer.subsamples and taken.step > 1:
-                    thinned[axis] = taken.step
-                part = (widened if axis in thinned else tightened)(axis, size, taken)
+                    start, step = size - 1 - start, -step
+                taken = range(start, start + counts[axis] * step, step)
+                if writer.subsamples and step > 1:
+                    thinned[axis] = step
+                    part = widened(axis, size, taken)
+                else:
+                    part = tightened(axis, size, taken)
             slices = slices or part.start is not None
         entries.append(part)
     ops: list[Op] = [Flip.trusted(flipped)] if flipped else []
-    plan = Plan(entries if slices else ())
+    plan = _new(Plan, (entries if slices else (),))
     if slices:
         ops += writer.write(plan)
     if thinned:
         ops.append(Subsample.trusted(tuple(thinned), tuple(thinned.values())))
-    if not slices:
-        return ops + reshapes(wishes, plan)
     vanished = 0
-    while writer.drops_leading_ones and vanished < len(counts) - 1 and counts[vanished] == 1:
-        vanished += 1
-    return ops + reshapes(wishes, plan, vanished) if helped or vanished else ops
+    if slices and writer.drops_leading_ones:
+        while vanished < len(counts) - 1 and counts[vanished] == 1:
+            vanished += 1
+    if new_axes or vanished:
+        ops += reshapes(wishes, plan, vanished)
+    elif picks and squeezes:
+        ops.append(Squeeze.trusted(picks))
+    return ops

@@ -63,6 +63,38 @@ def mirrored(bounds: Bounded) -> Bounded:
     return None if start is None else ~start, None if stop is None else ~stop, -step
 
 
+def plain(facts: Facts, size: Int, bounds: Bounded) -> Bounded:
+    """Drop the bounds that no size reaches, and saturate the rest to the index type."""
+    forward = facts.decide(bounds[2] > 0)
+    if forward is None:
+        return bounds
+    if not forward:
+        flipped = plain(facts, size, mirrored(bounds))
+        return flipped if flipped == _EMPTY else mirrored(flipped)
+    start, stop, step = bounds
+    top = min(facts.bounds(size)[1], facts.limit)
+    if start is not None and facts.proves(eq(start, 0) | (start <= -size) | (start <= -top)):
+        start = None
+    if stop is not None and facts.proves((stop >= size) | (stop >= top)):
+        stop = None
+    span = range_count(facts, size, start, stop, 1)
+    beyond = (start is not None and start >= top) | (stop is not None and stop <= -top)
+    if facts.proves(beyond | (span <= 0)):
+        return _EMPTY
+    if facts.proves(span <= 1):
+        step = 1
+    elif isinstance(step, int):
+        step = min(step, top)
+    start, stop = (None if bound is None else _narrow(facts, bound) for bound in (start, stop))
+    return start, stop, _narrow(facts, step)
+
+
+def _narrow(facts: Facts, value: Int) -> Int:
+    if facts.limit == INT64_MAX:
+        return value
+    return greatest(facts, least(facts, value, facts.limit), -facts.limit - 1)
+
+
 def _start_then_stop(facts: Facts, bounds: Bounded) -> Iterator[list[Bounded]]:
     """Yield a forward range as two, each with one of its bounds, if that can be done."""
     start, stop, step = bounds
@@ -139,38 +171,6 @@ class Speller:
         conditions = [requirement.condition for requirement in scope.requirements] + conditions
         facts = self.scope.facts
         return [c for c in conditions if c not in self.missing and not holds(facts, c)]
-
-    def plain(self, size: Int, bounds: Bounded) -> Bounded:
-        """Drop the bounds that no size reaches, and saturate the rest to the index type."""
-        facts = self.scope.facts
-        forward = facts.decide(bounds[2] > 0)
-        if forward is None:
-            return bounds
-        if not forward:
-            flipped = self.plain(size, mirrored(bounds))
-            return flipped if flipped == _EMPTY else mirrored(flipped)
-        start, stop, step = bounds
-        top = min(facts.bounds(size)[1], facts.limit)
-        if start is not None and facts.proves(eq(start, 0) | (start <= -size) | (start <= -top)):
-            start = None
-        if stop is not None and facts.proves((stop >= size) | (stop >= top)):
-            stop = None
-        span = range_count(facts, size, start, stop, 1)
-        beyond = (start is not None and start >= top) | (stop is not None and stop <= -top)
-        if facts.proves(beyond | (span <= 0)):
-            return _EMPTY
-        if facts.proves(span <= 1):
-            step = 1
-        elif isinstance(step, int):
-            step = min(step, top)
-        start, stop = (None if bound is None else self._narrow(bound) for bound in (start, stop))
-        return start, stop, self._narrow(step)
-
-    def _narrow(self, value: Int) -> Int:
-        facts = self.scope.facts
-        if facts.limit == INT64_MAX:
-            return value
-        return greatest(facts, least(facts, value, facts.limit), -facts.limit - 1)
 
     def spell(
         self, axis: int, size: Int, bounds: Bounded, pick: bool, ask: bool = True
