@@ -1,21 +1,32 @@
 import os
 from contextlib import nullcontext
+from importlib.util import find_spec
 
 import pytest
-import torch
 
-REAL_GPU = torch.cuda.is_available()
-if not REAL_GPU:
-    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+TORCH = "stridecut.arrays.adapters.torch"
+
+if find_spec("torch"):
+    import torch
+
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 
 
 @pytest.fixture
-def gpu(monkeypatch):
+def no_shortcut(monkeypatch):
+    """Send even the smallest tensors to our kernels, and none to PyTorch's own indexing."""
+    monkeypatch.setattr(f"{TORCH}.native.copy", lambda *_: None)
+    monkeypatch.setattr(f"{TORCH}.native.assign", lambda *_: False)
+
+
+@pytest.fixture
+def gpu(monkeypatch, no_shortcut):
     """A device whose tensors go to the Triton kernels: a real one, or the CPU, interpreted."""
     pytest.importorskip("triton")
-    if REAL_GPU:
+    if torch.cuda.is_available():
         return torch.device("cuda", 0)
-    monkeypatch.setattr("stridecut.arrays.adapters.torch.memory.on_gpu", lambda tensor: True)
+    monkeypatch.setattr(f"{TORCH}.memory.on_gpu", lambda tensor: True)
     return torch.device("cpu")
 
 

@@ -26,10 +26,10 @@ class Standard(Exported):
 class DeviceArray:
     """Another library's CUDA array, played by host memory for the interpreter."""
 
-    def __init__(self, array, device=0):
+    def __init__(self, array, device=0, stream=77):
         self.array, self.device = array, device
         self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
-        self.__cuda_array_interface__ = {"stream": 77}
+        self.__cuda_array_interface__ = {"stream": stream}
 
     def __dlpack_device__(self):
         return 2, self.device

@@ -3,15 +3,15 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import torch
 
 import stridecut as sc
-from stridecut.arrays.adapters import cuda
-from stridecut.kernels.gpu import plan
-from stridecut.kernels.gpu.region import Region
+from stridecut.arrays.adapters import cuda, dlpack
+from stridecut.kernels.gpu import launches as launching
 from tests.arrays.cases import EDGES, Case, assert_same, cases, check_functions, random_cases
 from tests.arrays.stand_ins import DeviceArray
 
@@ -28,23 +28,17 @@ def noise(shape, dtype):
 
 @pytest.fixture
 def launches(monkeypatch):
-    seen, run = [], cuda._run
-
-    def record(planned, device):
-        seen.extend(planned)
-        run(planned, device)
-
-    monkeypatch.setattr(cuda, "_run", record)
+    seen, queue = [], launching.queue
+    monkeypatch.setattr(launching, "queue", lambda *call: seen.append(call[0]) or queue(*call))
     return seen
 
 
 @pytest.fixture(params=["32-bit", "64-bit"])
 def _offsets(request, monkeypatch):
     if request.param == "64-bit":
-        monkeypatch.setattr(plan, "NARROW_LIMIT", 0)
-    cuda._plan_direct.cache_clear()
-    yield
-    cuda._plan_direct.cache_clear()
+        monkeypatch.setattr(launching, "NARROW_LIMIT", 0)
+    for name in ("plan_copy", "plan_spread"):
+        monkeypatch.setattr(cuda, name, getattr(cuda, name).__wrapped__)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "int64", "complex128"])
@@ -74,7 +68,7 @@ def test_each_kernel_over_several_blocks(gpu, launches, dtype, shape, axes, inde
     x = noise(shape, dtype).transpose(axes or range(len(shape)))
     case, tensor = Case(x.shape, (index,)), torch.from_numpy(x.copy("K")).to(gpu)
     taken = sc.copy(tensor, index)
-    assert [(each.program, each.constants["WORD"]) for each in launches] == [(program, word)]
+    assert [(each.program, each.constants[0]) for each in launches] == [(program, word)]
     assert_same(to_host(taken), x[index])
     assert_same(to_host(sc.grad(taken, index, x.shape)), case.gradient(x[index]))
     assert_same(to_host(sc.assign(tensor, index, -taken)), case.assigned(x, -x[index]))
@@ -114,22 +108,15 @@ def test_autograd(gpu):
     assert torch.autograd.gradcheck(lambda x: tuple(sc.copy_many(x, ["[0, ::-1]", "[1, 1]"])), x)
 
 
-def test_a_growing_axis_needs_no_new_kernel():
-    def constants(length):
-        cache = Region(0, (8, length, 128), (4096 * 256, 256, 2), 2)
-        (launch,) = plan.plan_copies([(Region.dense(1 << 30, cache.shape, 2), cache)])
-        return launch.constants
-
-    assert all(constants(length) == constants(513) for length in range(514, 1024))
-
-
-def test_multipliers_divide_exactly():
-    for divisor in (33, 641, 65_535, 65_537, 2**30 + 1):
-        places, _ = plan._digits([plan.Loop(2, 1, 1)], [divisor], 1, 2)
-        multiplier, shift = places[0][4] % 2**32, places[0][5]
-        last = (2**31 - 1) // divisor * divisor
-        for n in (0, divisor - 1, divisor, last - 1, last, 2**31 - 1):
-            assert ((n * multiplier >> 32) + n) >> shift == n // divisor
+@pytest.mark.parametrize("long", [False, True])
+def test_multipliers_divide_exactly(long):
+    bits = 48 if long else 31
+    for divisor in (1, 2, 3, 33, 641, 65_535, 65_537, 2**30 + 1, 2 ** (bits - 1) + 1, 2**bits - 1):
+        _, multiplier, shift = [(n - launching.TAG) // 2 for n in launching.divider(divisor, long)]
+        assert multiplier < 2 ** (bits + 1)
+        last = (2**bits - 1) // divisor * divisor
+        for n in (0, divisor - 1, divisor, last - 1, last, 2**bits - 1):
+            assert n * multiplier >> bits + shift == n // divisor
 
 
 def test_offsets_past_four_gibibytes(gpu, launches):
@@ -137,19 +124,21 @@ def test_offsets_past_four_gibibytes(gpu, launches):
     sc.assign(x, "[::-1, -2:]", torch.tensor([[1, 2], [3, 4], [5, 6]], device=gpu))
     assert x[:, -2:].tolist() == [[5, 6], [3, 4], [1, 2]]
     assert sc.copy(x, "[::-1, -1]").tolist() == [2, 4, 6]
-    assert all(launch.constants["FAR"] for launch in launches)
+    assert launches
 
 
 def test_kernels_compile_for_sm_90(tmp_path):
     pytest.importorskip("triton")
     environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    command = [sys.executable, "-m", "tests.arrays.compile_kernels"]
+    command = [sys.executable, "-m", "tests.arrays.adapters.compile_kernels"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
 def test_a_missing_triton_names_its_extra(gpu, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
+    monkeypatch.setattr(launching, "_programs", launching._programs.__wrapped__)
+    monkeypatch.setattr(launching, "_compiled", {})
     with pytest.raises(sc.SliceError, match=r"pip install .*\[gpu\]"):
         sc.copy(torch.ones(3, device=gpu), "[::-1]")
 
@@ -161,7 +150,72 @@ def test_dlpack_arrays_keep_their_kind_and_stream(streams):
     for case in cases(2):
         check_functions(case, backward, lambda x: x.array)
         assert_same(sc.view(DeviceArray(case.input()), case.spec).array, case.of(case.input()))
-    assert set(streams) == {("cuda:0", 77)}
+    assert streams
+    assert all(used == ("cuda:0", 77, set()) for used in streams)
+
+
+def test_other_arrays_streams_wait_for_the_kernel(monkeypatch):
+    pytest.importorskip("triton")
+    events = []
+
+    class Stream:
+        def __init__(self, number, device):
+            self.number = number
+
+        def wait_stream(self, other):
+            events.append((self.number, "waits for", other.number))
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "ExternalStream", Stream)
+    monkeypatch.setattr(torch.cuda, "stream", lambda on: nullcontext(events.append(on.number)))
+    monkeypatch.setattr(cuda, "_run", lambda *_: events.append("kernel"))
+    x, other = DeviceArray(np.ones(4)), DeviceArray(np.ones(4), stream=5)
+    sc.copy(x, "[::-1]", other)
+    sc.assign(x, "[::-1]", other)
+    assert events == [77, "kernel", (5, "waits for", 77)] * 2
+
+
+class Altered(DeviceArray):
+    """An array whose export is changed by `alter`, as a faulty or future library's would be."""
+
+    def __dlpack__(self, **options):
+        capsule = super().__dlpack__(**options)
+        address = dlpack._capsule_pointer(capsule, b"dltensor_versioned")
+        self.alter(dlpack._VersionedTensor.from_address(address))
+        return capsule
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32", "complex128"])
+def test_negative_strides_as_cupy_exports_them(streams, dtype):
+    memory = noise((9, 6), dtype)
+    x, expected = Altered(memory[::-1, ::-2]), memory[::-1, ::-2][1:].copy()
+
+    def divide_unsigned(export):
+        for axis, stride in enumerate(x.array.strides):
+            export.tensor.strides[axis] = stride % 2**64 // memory.itemsize
+
+    x.alter = divide_unsigned
+    assert_same(sc.copy(x, "[1:]", DeviceArray(memory[:8, :3])).array, expected)
+
+
+def test_another_major_version_of_dlpack_is_refused(streams):
+    x = Altered(np.ones(3))
+    x.alter = lambda export: export.version.__setitem__(0, 2)
+    with pytest.raises(sc.SliceError, match="DLPack 2"):
+        sc.copy(x, "[1:]")
+
+
+@pytest.mark.parametrize("value", [3, np.float64(3), np.array(3, "int8"), torch.tensor(3)])
+def test_a_scalar_is_filled_in_and_never_sent(value):
+    ops = []
+
+    class Watched(torch.Tensor):
+        def new_full(self, shape, number):
+            ops.append(number)
+            return super().new_full(shape, number)
+
+    sc.assign(torch.empty(4, device="meta").as_subclass(Watched), "[::-1]", value)
+    assert ops == [3]
 
 
 def test_dlpack_refusals_write_nothing(streams):

@@ -8,6 +8,7 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import stridecut as sc
+from stridecut.arrays.adapters import torch as adapter
 from stridecut.arrays.adapters.torch import lowered
 from tests.arrays.cases import assert_same, cases, check_functions
 
@@ -26,8 +27,12 @@ def leaf(*shape, dtype=torch.float64):
     return torch.randn(shape, dtype=dtype, generator=generator, requires_grad=True)
 
 
-@pytest.mark.parametrize("kind", [torch.Tensor, Subclass], ids=["kernels", "lowered"])
-def test_functions_match_numpy(kind):
+@pytest.mark.parametrize("way", ["shortcut", "kernels", "lowered"])
+def test_functions_match_numpy(way, request):
+    kind = Subclass if way == "lowered" else torch.Tensor
+    if way == "kernels":
+        request.getfixturevalue("no_shortcut")
+
     def unwrap(tensor):
         assert type(tensor) is kind
         assert tensor.is_contiguous()
@@ -303,3 +308,47 @@ def test_outs_may_interleave_but_not_meet(kind):
     assert not out.any()
     sc.copy_many(x, ["[:3]", "[3:]"], [out[:6:2], out[1:6:2]])
     assert out.tolist() == [0, 3, 1, 4, 2, 5, 0, 0]
+
+
+def test_a_kv_cache_needs_neither_the_engine_nor_a_kernel(monkeypatch):
+    monkeypatch.delattr(adapter, "check_readable")  # the first step of the general way
+    cache, projected = torch.zeros(2, 4, 9, 32), torch.arange(768.0).view(2, 4, 1, 96)
+    for n, step in enumerate(projected.chunk(3, -1)):
+        sc.assign(cache, np.s_[:, :, n : n + 1], step)
+        sc.assign(cache.transpose(1, 2), sc.bind("[:, n + 4]", n=n), step[:, :, 0])
+        assert torch.equal(sc.view(cache, np.s_[..., : n + 1, :])[:, :, -1:], step)
+        assert torch.equal(sc.copy(cache, f"[:, :, {n + 4}, None]"), step)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [True, (0, True), [0], ([0, 1],), (..., ...), torch.tensor([0]), 1.0],
+    ids=str,
+)
+def test_what_only_pytorch_takes_as_an_index_is_refused(spec):
+    x = torch.zeros(2, 2)
+    for call in (sc.view, sc.copy, partial(sc.assign, value=1), partial(sc.assign, value=ONES[:1])):
+        with pytest.raises(sc.InvalidSliceError):
+            call(x, spec)
+    assert not x.any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("far", [2**31, 2**62, 2**63 - 1, 2**63, 2**64 - 1])
+def test_vast_bounds_clamp(far):
+    x = torch.arange(5)
+    for spec in np.s_[-far:far, ::far, far:, :-far, 1 : far : far - 1]:
+        assert sc.view(x, spec).tolist() == sc.copy(x, spec).tolist() == x.tolist()[spec]
+
+
+@pytest.mark.parametrize("columns", [3, 64, 3000])
+def test_a_value_may_overlap_through_another_storage(columns):
+    memory = np.arange(8.0 * columns).reshape(8, columns)
+    for to, source in [np.s_[2:, :-2], np.s_[2::2, :3], np.s_[:4, 1::2]]:
+        expected = memory.copy()
+        expected[to] = memory[source]
+        sc.assign(torch.from_numpy(memory), to, torch.from_numpy(memory[source]))
+        assert_same(memory, expected)
+        expected[to] = expected[source].copy()
+        sc.copy(torch.from_numpy(memory), source, torch.from_numpy(memory[to]))
+        assert_same(memory, expected)

@@ -50,8 +50,9 @@ class Box:
 
     @cached_property
     def spec(self) -> Spec:
-        """The whole slice as a Python index, if it is not empty."""
-        return to_python(self.selection.stages()[0])
+        """The whole slice as a Python index, or as a chain if it empties a new axis."""
+        stages = self.selection.stages()
+        return to_python(stages[0]) if len(stages) == 1 else Chain(map(BasicIndex.of, stages))
 
     @property
     def flips(self) -> tuple[slice, ...]:

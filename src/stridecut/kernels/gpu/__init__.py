@@ -1,1 +1,1 @@
-"""CUDA kernels in Triton. `plan` chooses launches and needs no Triton; `programs` runs them."""
+"""CUDA kernels in Triton. Only `programs` needs Triton; the other modules plan its launches."""

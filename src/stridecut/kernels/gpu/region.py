@@ -1,15 +1,14 @@
 """Strided memory that the host cannot read."""
 
+from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from stridecut.core.layout import Layout, row_major_strides, select
-from stridecut.core.selection import Selection
-from stridecut.symbolic import Facts
+from stridecut.raw_memory import address_of, array_at
 
-_NO_FACTS = Facts()
+_NOTHING = np.dtype("V0")
 
 
 class Region(NamedTuple):
@@ -21,9 +20,19 @@ class Region(NamedTuple):
     itemsize: int
 
     @classmethod
-    def dense(cls, address: int, shape: tuple[int, ...], itemsize: int) -> Region:
-        strides: Any = row_major_strides(shape, itemsize)
-        return cls(address, shape, strides, itemsize)
+    def dense(cls, address: int, shape: Sequence[int], itemsize: int) -> Region:
+        strides = [itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        return cls(address, tuple(shape), tuple(strides), itemsize)
+
+    @classmethod
+    def of(cls, outline: np.ndarray, itemsize: int) -> Region:
+        return cls(address_of(outline), outline.shape, outline.strides, itemsize)
+
+    def outline(self) -> np.ndarray:
+        """Return it as an array that NumPy can slice, but never reads: no element has a byte."""
+        if 0 in self.shape:  # its address may be null
+            return np.empty(self.shape, _NOTHING)
+        return array_at(self.address, self.shape, _NOTHING, self.strides)
 
     @property
     def nbytes(self) -> int:
@@ -46,27 +55,7 @@ class Region(NamedTuple):
         mine, theirs = self.extent, other.extent
         return max(mine.start, theirs.start) < min(mine.stop, theirs.stop)
 
-    def overlaps(self, other: Region) -> bool:
-        """Whether the two share a byte, as far as NumPy can decide in a few milliseconds."""
-        try:
-            return np.shares_memory(np.asarray(_Unread(self)), np.asarray(_Unread(other)), 10_000)
-        except np.exceptions.TooHardError:
-            return True
-
     def broadcast(self, shape: tuple[int, ...]) -> Region:
         """Repeat it to a shape that it is known to broadcast to."""
         own = [0 if n == 1 else stride for n, stride in zip(self.shape, self.strides, strict=True)]
         return self._replace(shape=shape, strides=(*[0] * len(shape), *own)[len(own) :])
-
-    def select(self, selection: Selection) -> Region:
-        view: Any = select(Layout(self.shape, self.strides, self.address), selection, _NO_FACTS)
-        return Region(view.offset, view.shape, view.strides, self.itemsize)
-
-
-class _Unread:
-    """A region that NumPy can reason about. Its elements must never be read."""
-
-    def __init__(self, region: Region) -> None:
-        address, shape, strides, size = region
-        self.__array_interface__ = {"data": (address, True), "typestr": f"V{size}"}
-        self.__array_interface__ |= {"version": 3, "shape": shape, "strides": strides}

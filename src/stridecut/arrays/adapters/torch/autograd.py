@@ -3,36 +3,46 @@
 import sys
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.box import Box
 from stridecut.arrays.adapters.torch import lowered, memory
 from stridecut.arrays.adapters.torch.plain import is_plain, is_recording
+from stridecut.arrays.adapters.torch.sizes import box_of
+
+type PullBack = Callable[[Tensor], Sequence[Tensor]]
+"""From the gradient of a result to those of its inputs."""
 
 _MOST_COMPARED = 32
 """Past this many slices, adding their gradients is cheaper than proving them apart."""
 
 
-def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+def untraced[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Keep `torch.compile` out of a function, without paying to import the compiler."""
 
-    def call(*arguments: Any) -> Any:
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
         compiler_loaded = "torch._dynamo" in sys.modules
-        return (torch.compiler.disable(function) if compiler_loaded else function)(*arguments)
+        chosen: Callable[P, R] = torch.compiler.disable(function) if compiler_loaded else function
+        return chosen(*args, **kwargs)
 
     return call
 
 
-def take(x: Tensor, boxes: Sequence[Box]) -> list[Tensor]:
+def take(x: Tensor, specs: list[Spec]) -> list[Tensor]:
     """Return copies of slices of `x`."""
     if not is_plain(x):
-        return [lowered.copy(x, box) for box in boxes]
-    if is_recording(x) and boxes:
-        return list(_Take.apply(x, boxes))
-    return memory.take(x, boxes)
+        return lowered.copy_each([x] * len(specs), specs)
+    if is_recording(x) and specs:
+        return list(_Take.apply(x, [box_of(spec, x.shape) for spec in specs]))
+    return memory.take(x, specs)
+
+
+def record(result: Tensor, inputs: Sequence[Tensor], pull_back: PullBack) -> Tensor:
+    """Tell autograd of a result that the kernels made, with a gradient that is linear."""
+    return _Recorded.apply([result], pull_back, *inputs)  # type: ignore[no-any-return]
 
 
 def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int]) -> Tensor:
@@ -40,7 +50,7 @@ def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int])
     if all(map(is_plain, values)) and _are_apart(boxes):
         if any(map(is_recording, values)):
             return _Spread.apply(boxes, shape, *values)  # type: ignore[no-any-return]
-        return memory.spread_apart(values, boxes, shape)
+        return memory.spread_apart(values, [box.spec for box in boxes], shape)
     return lowered.spread(values, boxes, shape)
 
 
@@ -50,14 +60,14 @@ def _are_apart(boxes: Sequence[Box]) -> bool:
 
 class _Take(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, boxes: Sequence[Box]) -> tuple[Tensor, ...]:
+    def forward(ctx: Array, x: Tensor, boxes: Sequence[Box]) -> tuple[Tensor, ...]:
         ctx.boxes, ctx.shape = boxes, tuple(x.shape)
         ctx.set_materialize_grads(False)
-        return tuple(memory.take(x, boxes))
+        return tuple(memory.take(x, [box.spec for box in boxes]))
 
     @staticmethod
     @untraced
-    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, None]:
+    def backward(ctx: Array, *gradients: Array) -> tuple[Tensor | None, None]:
         used = [(dy, box) for dy, box in zip(gradients, ctx.boxes, strict=True) if dy is not None]
         if not used:
             return None, None
@@ -68,11 +78,23 @@ class _Take(torch.autograd.Function):
 
 class _Spread(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, boxes: Sequence[Box], shape: Sequence[int], *values: Tensor) -> Tensor:
+    def forward(ctx: Array, boxes: Sequence[Box], shape: Sequence[int], *values: Tensor) -> Tensor:
         ctx.boxes = boxes
-        return memory.spread_apart(values, boxes, shape)
+        return memory.spread_apart(values, [box.spec for box in boxes], shape)
 
     @staticmethod
     @untraced
-    def backward(ctx: Any, *gradients: Any) -> tuple[Tensor | None, ...]:
-        return None, None, *take(gradients[0].to_dense(), ctx.boxes)
+    def backward(ctx: Array, *gradients: Array) -> tuple[Tensor | None, ...]:
+        return None, None, *take(gradients[0].to_dense(), [box.spec for box in ctx.boxes])
+
+
+class _Recorded(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Array, result: list[Tensor], pull_back: PullBack, *inputs: Tensor) -> Tensor:
+        ctx.pull_back = pull_back
+        return result[0]  # in a list, or autograd would take it for an input
+
+    @staticmethod
+    @untraced
+    def backward(ctx: Array, *gradients: Array) -> tuple[Tensor | None, ...]:
+        return None, None, *ctx.pull_back(gradients[0].to_dense())

@@ -7,14 +7,13 @@ the usual adapter on the stand-in tensors, which lowers it to PyTorch's own ops.
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import substitute_in_graph
 
-from stridecut.api.spec import Spec
+from stridecut.arrays.adapter import Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import torch as adapter
 from stridecut.arrays.adapters.torch.recipes import rebuild, recipe_of
 from stridecut.arrays.dispatch import adapter_for
@@ -23,7 +22,7 @@ _THIS_MODULE = sys.modules[__name__]
 
 
 @substitute_in_graph(adapter_for)
-def _adapter_in_graph(x: object) -> Any:
+def _adapter_in_graph(x: object) -> Array:
     return _THIS_MODULE if isinstance(x, Tensor) else _find_adapter(x)
 
 
@@ -33,41 +32,63 @@ _find_adapter = torch.compiler.disable(lambda x: adapter_for(x))
 with suppress(ValueError):  # another library has done the same
 
     @substitute_in_graph(type(np.s_).__getitem__)
-    def _index_in_graph(self: Any, item: object) -> object:
+    def _index_in_graph(self: Array, item: object) -> object:
         return (item,) if self.maketuple and not isinstance(item, tuple) else item
 
 
-def view(x: Tensor, spec: Spec) -> Any:
+def view(x: Tensor, spec: Spec) -> Array:
     return _call("view", x, recipe_of(spec))
 
 
-def copy(x: Tensor, spec: Spec, out: Any = None) -> Any:
-    result = _call("copy", x, recipe_of(spec), out)
+def copy(x: Tensor, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+    result = _call("copy", x, recipe_of(spec), out, _plain(cast))
     return result if out is None else out
 
 
-def copy_many(x: Tensor, specs: list[Spec], out: Sequence[Any] | None = None) -> list[Any]:
+def copy_many(x: Tensor, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
     results = _call("copy_many", x, [recipe_of(spec) for spec in specs], out)
     return list(results if out is None else out)
 
 
-def assign(x: Tensor, spec: Spec, value: Any) -> Tensor:
+def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+    result = _call("stack", xs, [recipe_of(spec) for spec in specs], out, _plain(cast))
+    return result if out is None else out
+
+
+def windows(x: Tensor, windows: Windows, out: Array, cast: Cast | None) -> Array:
+    result = _call("windows", x, _plain(windows), out, _plain(cast))
+    return result if out is None else out
+
+
+def assign(x: Tensor, spec: Spec, value: Array) -> Tensor:
     _call("assign", x, recipe_of(spec), value)
     return x
 
 
-def grad(dy: Tensor, spec: Spec, shape: Iterable[int], out: Any = None) -> Any:
+def grad(dy: Tensor, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
     result = _call("grad", dy, recipe_of(spec), tuple(shape), out)
     return result if out is None else out
 
 
+def _plain(arguments: Cast | Windows | None) -> tuple[object, ...] | None:
+    """Return arguments as what a graph can hold."""
+    if arguments is None:
+        return None
+    return tuple([torch.as_tensor(v) if isinstance(v, np.ndarray) else v for v in arguments])
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _call(function: str, x: Tensor, recipe: Any, *rest: Any) -> Any:
-    return _run(function, x, recipe, *rest)
+def _call(function: str, x: Array, what: Array, *rest: Array) -> Array:
+    return _run(function, x, what, *rest)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _run(function: str, x: Tensor, recipe: Any, *rest: Any) -> Any:
+def _run(function: str, x: Array, what: Array, *rest: Array) -> Array:
     """After a graph break, the tracer would follow the call into the kernels."""
-    spec = list(map(rebuild, recipe)) if function == "copy_many" else rebuild(recipe)
-    return getattr(adapter, function)(x, spec, *rest)
+    if function == "windows":
+        what = Windows(*what)
+    else:
+        what = list(map(rebuild, what)) if function in ("copy_many", "stack") else rebuild(what)
+    if function in ("copy", "stack", "windows") and rest[1] is not None:
+        rest = (rest[0], Cast(*rest[1]))
+    return getattr(adapter, function)(x, what, *rest)

@@ -17,7 +17,7 @@ from torch.compiler import substitute_in_graph
 from stridecut.api.spec import Chain, Spec, bind, chain, op, ops_of
 from stridecut.arrays.adapters.torch.sizes import Traced, replace_traced
 from stridecut.core.index import Range, Unknown
-from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.op import Op, read_attributes
 from stridecut.dialects.base.registry import op_class
 from stridecut.dialects.numpy import BasicIndex
 from stridecut.symbolic import Expr
@@ -72,13 +72,11 @@ for _builder in _BUILDERS:
     _record(_builder)
 
 
-def _keep_integers(self: Op) -> None:
+@substitute_in_graph(read_attributes)
+def _keep_integers(op: Op) -> None:
     """Stand in for an op class's checks, which run when the graph rebuilds the op."""
-    for key, value in _attributes(self).items():
-        object.__setattr__(self, key, _as_tuples(value))
-
-
-vars(Op.__post_init__)["_torchdynamo_inline"] = _keep_integers
+    for key, value in _attributes(op).items():
+        object.__setattr__(op, key, _as_tuples(value))
 
 
 def _attributes(spec: Op) -> dict[str, object]:
@@ -137,10 +135,12 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def rebuild(recipe: Recipe) -> Traced:
+def rebuild(recipe: Recipe) -> Spec | Traced:
+    if recipe[0] == "given":
+        return recipe[1]  # type: ignore[no-any-return]  # PyTorch may be able to read it as it is
     traced = Traced()
     traced.spec = _build(recipe, traced)
-    return traced
+    return traced if traced.values else traced.spec
 
 
 def _build(recipe: Recipe, traced: Traced) -> Spec:

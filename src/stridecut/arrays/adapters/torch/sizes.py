@@ -14,6 +14,7 @@ import torch
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Spec, bind, free_symbols, ops_of
 from stridecut.arrays.adapters.box import Box, box_for
+from stridecut.arrays.adapters.torch.plain import is_traced
 from stridecut.arrays.checks import known_shape
 from stridecut.core.scope import Indeterminate
 from stridecut.core.selection import Axis, Selection
@@ -60,7 +61,7 @@ def read_shape(shape: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def box_of(spec: Spec, shape: Sequence[Any]) -> Box:
-    if type(spec) is not Traced and all([type(size) is int for size in shape]):
+    if type(spec) is not Traced and not is_traced() and all([type(size) is int for size in shape]):
         return box_for(spec, shape)
     traced = Traced()
     if type(spec) is Traced:
