@@ -1,8 +1,9 @@
 """Which of a model's slices a target takes as they are written."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from itertools import count
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from stridecut.models.explaining import python_of
 from stridecut.models.faults import least_rank
 from stridecut.models.report import Finding, Severity
 from stridecut.models.slices import ModelSlice, ModelSlices, output_shape
-from stridecut.symbolic import Bool, Facts, Symbol, all_of, symbols_of
+from stridecut.symbolic import Bool, Facts, Symbol, Undecided, all_of, eq, substitute, symbols_of
 
 FIXED_SIZES_ONLY = "it takes only inputs of a fixed size"
 _HELPERS = ("squeeze", "unsqueeze", "flip", "subsample")
@@ -103,7 +104,8 @@ class TargetRules:
 
     def _converted(self, op: Op, facts: Facts, shape: Shape) -> Obstacle | None:
         scope = Scope(self.presumed(facts, shape, op.symbols))
-        shape_after([op], shape, scope)
+        after = shape_after([op], shape, scope) or ()
+        filled = all([scope.facts.proves(size > 0) for size in after])
         valid = [r.condition for r in scope.requirements if not mentions_placeholder(r.condition)]
         assumptions = [*ModelSlice(op, shape, scope.facts).assumptions, *valid]
         index = expand(read(op, shape, scope), len(shape))
@@ -119,7 +121,7 @@ class TargetRules:
         try:
             ops = convert(op, self.name, shape, assumptions)
         except NotExpressibleError as error:
-            return Obstacle(self._reason(str(error)), certain=certain)
+            return Obstacle(self._reason(error, filled), certain=certain)
         if self.limits.drops_leading_ones and len(ops) == 2 and type(ops[1]) is Unsqueeze:
             ops = ops if None in index else ops[:1]  # it does not tell such axes from none
         flips = [op.name for op in ops] == ["flip"] and self.has_flip
@@ -132,11 +134,11 @@ class TargetRules:
             return None
         return Obstacle(replacement=tuple(map(repr, ops)))
 
-    def _reason(self, refusal: str) -> str:
+    def _reason(self, refusal: NotExpressibleError, filled: bool) -> str:
         """Restate `convert`'s refusal without its advice, which is about options of its own."""
-        if "at every size" in refusal and not self.limits.empty:
-            return "it takes no empty tensor, and no bound outside the axis"
-        return refusal.partition(";")[0]
+        if not (filled or self.limits.empty):
+            return "the result can be empty, and it has no empty tensors"
+        return str(refusal).partition(";")[0]
 
     def _misspelt(self, op: Op, index: tuple[object, ...], shape: Shape) -> bool:
         """A delegate gets its framework's own op unconverted, and may refuse the way it is put."""
@@ -168,16 +170,30 @@ class TargetRules:
         return [] if never(facts, *kept) else kept
 
     def finding(self, sliced: ModelSlice, obstacle: Obstacle) -> Finding:
-        """Return the finding, with no names yet."""
+        """Return the finding for one slice, with no names yet."""
+        python, replacement = python_of(sliced), obstacle.replacement
+        text = f"no spelling of {python} for {self.name} was found: {obstacle.reason}"
+        if replacement:
+            text = f"{self.name} cannot run {python} as written; use {', then '.join(replacement)}"
         severity: Severity = "error" if obstacle.certain else "warning"
-        if obstacle.replacement:
-            way = ", then ".join(obstacle.replacement)
-            text = f"{self.name} cannot run {python_of(sliced)} as written; use {way}"
-        else:
-            text = (
-                f"no spelling of {python_of(sliced)} for {self.name} was found: {obstacle.reason}"
-            )
-        return Finding(severity, "target", (), text, replacement=obstacle.replacement)
+        return Finding(severity, "target", (), text, None, self._advice(sliced), replacement)
+
+    def _advice(self, sliced: ModelSlice) -> str | None:
+        """Return an assumption under which the target takes the slice as it is."""
+        op, shape, facts = sliced[:3]
+        wanted = [] if self.limits.empty else self.least_sizes([sliced], facts)
+        if not self.limits.dynamic and isinstance(op, Op) and shape:
+            names = sorted(self.inputs & op.symbols.union(*map(symbols_of, shape)))
+            with suppress(Undecided):
+                sizes = facts.example(*wanted, *[Symbol(name) > 0 for name in names]) or {}
+                wanted = [eq(Symbol(name), sizes[name]) for name in names if name in sizes]
+                fixed = partial(substitute, values=sizes)
+                op, shape = (
+                    op.map_bounds(fixed),
+                    tuple([None if n is None else fixed(n) for n in shape]),
+                )
+        taken = wanted and self.takes(ModelSlice(op, shape, facts.assume(all_of(wanted))))
+        return joined(wanted) if taken else None
 
 
 def _with_names(op: Op, facts: Facts) -> tuple[Op, Facts]:
@@ -203,24 +219,20 @@ def joined(conditions: Iterable[Bool]) -> str:
     return " and ".join([f"({c})" if " or " in c else c for c in map(compact, conditions)])
 
 
-def target_findings(slices: ModelSlices, target: str) -> Iterator[Finding]:
-    """Yield the slices that need more than one op of the target, or that have no spelling."""
+def target_findings(slices: ModelSlices, target: str) -> list[Finding]:
+    """Return the slices that need more than one op of the target, or that have no spelling."""
     rules = TargetRules(target, slices.inputs)
-    grouped: dict[tuple[Severity, str, str | None, tuple[str, ...]], list[str]] = {}
-    for sliced, names in slices.names.items():
-        if obstacle := rules.obstacle(sliced):
-            found, least = rules.finding(sliced, obstacle), []
-            if not rules.limits.empty:
-                least = rules.least_sizes([sliced], sliced.facts)
-            enough = least and rules.takes(
-                sliced._replace(facts=sliced.facts.assume(all_of(least)))
-            )
-            key = (
-                found.severity,
-                found.message,
-                joined(least) if enough else None,
-                found.replacement,
-            )
-            grouped.setdefault(key, []).extend(names)
-    for (severity, message, assume, replacement), names in grouped.items():
-        yield Finding(severity, "target", tuple(names), message, None, assume, replacement)
+    found = [
+        (rules.finding(sliced, obstacle), names)
+        for sliced, names in slices.names.items()
+        if (obstacle := rules.obstacle(sliced))
+    ]
+    return grouped(found)
+
+
+def grouped(found: Iterable[tuple[Finding, Iterable[str]]]) -> list[Finding]:
+    """Return each different finding once, with the names of all the nodes that it is about."""
+    alike: dict[Finding, list[str]] = {}
+    for finding, names in found:
+        alike.setdefault(finding, []).extend(names)
+    return [replace(finding, names=tuple(names)) for finding, names in alike.items()]

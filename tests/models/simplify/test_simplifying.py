@@ -224,3 +224,40 @@ def test_no_rewrite_rests_on_the_agreement_of_an_empty_operand():
     model = onnx_model(f"g (float[a, n] x, float[k, 4] w) => (y, c) {{ {nodes} }}")
     feeds = [{"x": ramp(0, 7), "w": ramp(2, 4)}]
     assert_same_outputs(model, models.simplify(model).model, feeds)
+
+
+@pytest.mark.parametrize(
+    "through",
+    [
+        "f = Cast<to = 1>(size)  b = Cast<to = 7>(f)",
+        "f = Cast<to = 6>(size)  b = Cast<to = 7>(f)",
+        """k = Constant<value = float[2] {1, 2}>()  x = Resize(v, "", k)  b = Add(size, size)""",
+    ],
+)
+def test_no_rewrite_presumes_that_a_size_fits_a_narrow_type(through):
+    """float32 rounds a size past 2**24, and int32 wraps one past 2**31."""
+    source = "x" if "Resize" in through else "v"
+    body = f"""size = Shape<start = 1>(v)  {through}  zero = Constant<value_ints = [0]>()
+        one = Constant<value_ints = [1]>()  y = Slice({source}, zero, b, one)"""
+    model = onnx_model(f"g (float[n, m] v) => (float[?, ?] y) {{ {body} }}")
+    assert models.simplify(model).slices_after == 1
+    assert models.simplify(model, assume="n <= 1000, m <= 1000").slices_after == 0
+
+
+SQUEEZE_IF_SINGLE = """
+    one = Constant<value_ints = [1]>()  two = Constant<value_ints = [2]>()
+    zero = Constant<value_ints = [0]>()  size = Shape<start = 1>(x)  middle = Div(size, two)
+    half = Slice(x, zero, middle, one)  kept = Shape<start = 1>(half)  single = Equal(kept, one)
+    h = If({test}) <then_branch = l () => (t) {{ t = Squeeze(half, one) }},
+                    else_branch = r () => (t) <float w = {{2}}> {{ t = Mul(half, w) }}>
+    y = If(c) <then_branch = p () => (t) {{ t = Neg(h) }},
+               else_branch = q () => (w) {{ w = Abs(h) }}>"""
+
+
+@pytest.mark.parametrize(("test", "left"), [("single", 1), ("c", 2)])
+def test_a_branch_that_cannot_work_does_not_stop_the_loading(test, left):
+    body = SQUEEZE_IF_SINGLE.format(test=test)
+    model = onnx_model(f"g (float[n, 6] x, bool c) => (y) {{ {body} }}")
+    result = models.simplify(model).model
+    assert ops(result).count("If") == left
+    assert_same_outputs(model, result, [{"x": ramp(2, 6), "c": np.array(c)} for c in (True, False)])

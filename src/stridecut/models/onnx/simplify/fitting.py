@@ -43,8 +43,22 @@ def inline_slicing_functions(proto: ModelProto) -> ModelProto:
     slicing = {("", "Slice"), ("ai.onnx", "Slice")}
     while more := {key for key, called in calls.items() if called & slicing} - slicing:
         slicing |= more
-    chosen = sorted(slicing & calls.keys())
-    return inliner.inline_selected_functions(proto, chosen) if chosen else proto
+    left = slicing & calls.keys()
+    while outermost := left.difference(*[calls[key] for key in left]):
+        _state_defaults(proto)
+        proto = inliner.inline_selected_functions(proto, sorted(outermost))
+        left -= outermost
+    return proto
+
+
+def _state_defaults(proto: ModelProto) -> None:
+    """ONNX's inliner drops the default attributes of a function, so each call must state them."""
+    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in proto.functions}
+    for graph in io.nested([proto.graph]):
+        for node in graph.node:
+            given = {attribute.name for attribute in node.attribute}
+            listed = defaults.get((node.domain, node.op_type, node.overload), ())
+            node.attribute.extend([default for default in listed if default.name not in given])
 
 
 def fit(
@@ -71,9 +85,8 @@ def fit(
                 nodes[-1].name, replacements[position] = node.name, nodes
                 tally[kind] += 1
         if not refused:
-            was_read.update(
-                name for nodes in replacements.values() for n in nodes for name in n.input
-            )
+            for nodes in replacements.values():  # a recipe that was given up may have left some
+                was_read.update(*[node.output for node in nodes[:-1]])
             splice(graph, replacements)
             remove_unread(graph, was_read & defined_names(graph))
     return refused

@@ -34,6 +34,7 @@ from stridecut.symbolic import (
 )
 
 STEPS_SINCE, RANGE_SINCE, _AXES_AS_INPUTS_SINCE, _ALLOWZERO_SINCE = 10, 11, 13, 14
+_MAX_LISTED = 2**16  # positions in one constant
 FAR = 2**61
 """Run-time bounds are held to this, which no axis reaches, so that sums of them cannot overflow."""
 
@@ -112,7 +113,8 @@ class NodeWriter:
 
     def gather(self, x: str, axis: int, first: Int, count: Int, step: Int) -> str:
         """Take `count` elements, `step` apart, with no Slice."""
-        if type(count) is int and type(step) is int and (type(first) is int or not count):
+        listed = type(count) is int and count <= _MAX_LISTED and (type(first) is int or not count)
+        if listed and type(count) is int and type(step) is int:
             start = first if type(first) is int else 0
             positions = self.constant(range(start, start + count * step, step))
             return self.add("Gather", x, positions, axis=axis)

@@ -10,7 +10,7 @@ from stridecut.models.explaining import python_of
 from stridecut.models.onnx.check.slices import model_slice, node_name
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
 from stridecut.models.report import Finding, Report
-from stridecut.models.targets import TargetRules, joined
+from stridecut.models.targets import TargetRules, grouped, joined
 from stridecut.symbolic import Bool, Symbol, Undecided, eq, symbols_of
 
 _ORDINARY_SIZE = 64  # for the examples of fixed sizes, but for a batch of 1
@@ -45,16 +45,12 @@ def unfit_error(refusals: Refusals, retry: Callable[[list[Bool]], Refusals]) -> 
                 advice, unhelped = joined(conditions), left
         if not unhelped:
             break
-    grouped: dict[tuple[str, str | None], list[str]] = {}
-    python, target = cache(python_of), refusals.rules.name
+    python, target, found = cache(python_of), refusals.rules.name, []
     for name, (sliced, reason) in zip(refusals.names, refusals.unfit, strict=True):
         text = f"{python(model_slice(sliced))} cannot be rewritten for {target}: {reason}"
-        grouped.setdefault((text, None if name in unhelped else advice), []).append(name)
-    findings = [
-        Finding("error", "target", tuple(names), text, assume=assume)
-        for (text, assume), names in grouped.items()
-    ]
-    return UnfitSlicesError(Report(len(refusals.analysis.slices), tuple(findings)))
+        assume = None if name in unhelped else advice
+        found.append((Finding("error", "target", (), text, assume=assume), [name]))
+    return UnfitSlicesError(Report(len(refusals.analysis.slices), tuple(grouped(found))))
 
 
 def _candidates(refusals: Refusals) -> Iterator[list[Bool]]:

@@ -1,0 +1,59 @@
+import pytest
+
+from stridecut import models
+from tests.models.checks.building import MAX, cut, onnx_model, tflite_model
+
+
+def findings(shape, body, target, assume=()):
+    inputs = f"float[{','.join(map(str, shape))}] x, int64[1] s, int64[1] e"
+    report = models.check(onnx_model(f"g ({inputs}) => (y) {{ {body} }}"), assume, target=target)
+    return [finding for finding in report.findings if finding.kind == "target"]
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_tensorflow_s_converter_stops_at_rank_six(step):
+    body = cut("y", "x", [1], [MAX], [-1], [step])
+    assert not findings([2] * 5 + [4], body, "tflite")
+    assert "rank 6" in findings([2] * 6 + [4], body, "tflite")[0].message
+
+
+def test_bounds_from_data_are_judged_with_no_advice_that_cannot_be_followed():
+    body = "a = Constant<value_ints = [1]>()  y = Slice(x, s, e, a)"
+    for target in ("tf", "tflite", "torch", "stablehlo", "tensorrt"):
+        assert not findings([1, 6, 8], body, target)
+    for target, severity in (("tflite:gpu", "error"), ("onnx:9", "error"), ("tosa", "warning")):
+        [found] = findings([1, 6, 8], body, target)
+        assert (found.severity, found.assume) == (severity, None)
+        assert "give " not in found.message
+
+
+def test_only_an_empty_result_is_blamed_on_the_slice():
+    assert not findings(["n", "m"], cut("y", "x", [0], [4], [1]), "ncnn")
+    [found] = findings(["n", "m"], body := cut("y", "x", [2], [MAX], [1]), "ncnn")
+    assert (found.severity, found.assume) == ("error", "m>=3")
+    assert not findings(["n", "m"], body, "ncnn", found.assume)
+
+
+@pytest.mark.parametrize("target", ["onnx:coreml", "onnx:qnn", "onnx:webnn", "tensorrt:dla"])
+def test_some_back_ends_need_fixed_sizes(target):
+    body = cut("y", "x", [1], [3], [2])
+    [found] = findings(["n", 3, 4, 4], body, target)
+    assert (found.severity, found.assume) == ("error", "n==1")
+    assert not findings(["n", 3, 4, 4], body, target, found.assume)
+
+
+@pytest.mark.parametrize(
+    ("end", "result", "masks", "ok"),
+    [
+        (6, [1, 3, 4], {}, True),
+        (2**31 - 1, [1, 3, 4], {}, False),
+        (2**31 - 1, [1, 3, 4], {"EndMask": 2}, True),
+        (6, [3, 4], {"ShrinkAxisMask": 1}, False),
+        (6, [1, 3, 4], {"EllipsisMask": 4}, False),
+    ],
+)
+def test_a_delegate_judges_tflite_s_own_spelling(end, result, masks, ok, tmp_path):
+    bounds = [0, 0, 0], [1, end, 4], [1, 2, 1]
+    path = tflite_model(tmp_path / "m.tflite", [1, 6, 4], result, *bounds, **masks)
+    assert models.check(path, target="tflite").ok
+    assert models.check(path, target="tflite:gpu").ok == ok
