@@ -22,9 +22,8 @@ REFUSALS = (states.Fail, states.InvalidArgument, states.RuntimeException, states
 
 def model_of(text, opset=18, functions=""):
     """Parse `(inputs) => (outputs) { nodes }` in ONNX's text syntax."""
-    return parse_model(
-        f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]> g {text} {functions}'
-    )
+    opsets = f'["": {opset}, "local": 1, "com.microsoft": 1]'
+    return parse_model(f"<ir_version: 10, opset_import: {opsets}> g {text} {functions}")
 
 
 def program(inputs, nodes, opset=18, functions=""):

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from stridecut import UNKNOWN, InvalidSliceError, UndefinedSliceError
+from stridecut import UNKNOWN, InvalidSliceError, SliceError, UndefinedSliceError
 from stridecut.models import shapes
 from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.rules.call import RULES
@@ -190,6 +190,14 @@ def test_input_labels(labels, inputs, outputs):
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", TensorProto.FLOAT, labels))
     graph = shapes(model).model.graph
     assert (dims(graph.input[0]), dims(graph.output[0])) == (inputs, outputs)
+
+
+def test_an_assumption_may_name_a_size_that_was_fixed():
+    model = program("float[n, 640] x", "y = Slice(x, #[0], #[4])")
+    model.metadata_props.add(key="stridecut.size.height", value="640")
+    assert shape_text(model, assume="height == 640, n >= height") == "4, 640"
+    with pytest.raises(SliceError, match="fixes height at 640"):
+        analyse(model, "height == 320")
 
 
 def test_fresh_symbols_avoid_the_inputs_names():

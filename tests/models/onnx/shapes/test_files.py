@@ -96,6 +96,52 @@ def result_of_loaded(path):
     return result(model)
 
 
+def test_no_earlier_weights_are_replaced_and_equal_ones_are_not_copied_again(external, tmp_path):
+    output = tmp_path / "out.onnx"
+    for _ in range(2):
+        shapes(external, output)
+    earlier = output.rename(tmp_path / "earlier.onnx")
+    weights = external.parent / "w"
+    weights.write_bytes(
+        weights.read_bytes().replace(WEIGHTS[1:2].tobytes(), WEIGHTS[9:10].tobytes(), 1)
+    )
+    shapes(external, output)
+    assert (result_of_loaded(earlier), result(onnx.load(output))) == ([1, 0, 1, 2], [1, 0, 9, 2])
+    assert sorted(p.name for p in tmp_path.glob("*.data")) == ["out.onnx.2.data", "out.onnx.data"]
+
+
+def test_an_output_among_the_links_of_a_download_cache(external, tmp_path):
+    (tmp_path / "blobs").mkdir()
+    for number, file in enumerate(list(external.parent.iterdir())):
+        file.symlink_to(file.rename(tmp_path / "blobs" / str(number)))
+    shapes(external, external.with_name("out.onnx"))
+    assert result_of_loaded(external.with_name("out.onnx")) == [1, 0, 1, 2]
+
+
+def test_a_linked_input_has_its_weights_beside_its_real_file(external, tmp_path):
+    (tmp_path / "link.onnx").symlink_to(external)
+    shapes(tmp_path / "link.onnx", tmp_path / "out.onnx")
+    assert result_of_loaded(tmp_path / "out.onnx") == [1, 0, 1, 2]
+
+
+def test_an_output_that_could_not_reach_its_weights_is_refused(external, tmp_path):
+    with pytest.raises(SliceError, match="give the model's path"):
+        shapes(onnx.load(external, load_external_data=False), tmp_path / "out.onnx")
+    (link := external.with_name("link.onnx")).symlink_to(tmp_path / "out.onnx")
+    with pytest.raises(SliceError, match="link into another folder"):
+        shapes(external, link)
+    assert [path.name for path in tmp_path.iterdir()] == ["in é"]
+
+
+def test_copied_weights_get_the_length_that_they_lacked(external, tmp_path):
+    model = onnx.load(external, load_external_data=False)
+    for tensor in model.graph.initializer:
+        tensor.external_data.remove(next(e for e in tensor.external_data if e.key == "length"))
+    external.write_bytes(model.SerializeToString())
+    shapes(external, tmp_path / "out.onnx")
+    assert result_of_loaded(tmp_path / "out.onnx") == [1, 0, 1, 2]
+
+
 def test_analysis_needs_no_weights(external, tmp_path):
     (external.parent / "w").unlink()
     assert len(shapes(external).tensors["y"]) == 1

@@ -10,7 +10,6 @@ from stridecut.symbolic import (
     Node,
     Select,
     Symbol,
-    maximum,
     transform,
 )
 
@@ -61,8 +60,8 @@ def _is_zero(value: Int, nonnegative: bool) -> Int:
 
     onnx-ir takes every symbol to be positive, and would reduce `1 - min(n, 1)` to 0.
     """
-    positive = value if nonnegative else maximum(value, -value)
-    return _verbatim(f"(1 // ({positive + 1}))")
+    text = f"{value + 1}" if nonnegative else f"{_factor(value)}*{_factor(value)} + 1"
+    return _verbatim(f"(1 // ({text}))")
 
 
 def _never_negative(value: Int) -> bool:
