@@ -1,7 +1,11 @@
+import os
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Or a test of the kernels could pass merely because NumPy served.
+os.environ["STRIDECUT_COMPILE"] = "always"
 
 settings.register_profile(
     "seeded",

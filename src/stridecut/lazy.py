@@ -3,11 +3,16 @@
 import os
 import sys
 import threading
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 
 LOCK = threading.RLock()
 """Held while a part of stridecut loads or compiles, so that no child inherits one half done."""
+AROUND_FORK: list[tuple[Callable[[], None], Callable[[], None]]] = []
+"""What to call before a fork, and after it in both processes. Both run with the lock held."""
+forked = False
+"""Whether this process is the child of a fork."""
 
 
 def load(name: str) -> ModuleType:
@@ -16,14 +21,26 @@ def load(name: str) -> ModuleType:
         return import_module(f"stridecut.{name}")
 
 
-def _finish_loading() -> None:
+def _before_fork() -> None:
     LOCK.acquire()
+    for before, _ in AROUND_FORK:
+        before()
     for name in list(sys.modules):
         if name.startswith("stridecut."):
             import_module(name)  # waits for a thread that is in a plain `import` of it
 
 
+def _after_fork(in_child: bool) -> None:
+    global forked
+    forked |= in_child
+    for _, after in AROUND_FORK:
+        after()
+    LOCK.release()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_finish_loading, after_in_parent=LOCK.release, after_in_child=LOCK.release
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(False),
+        after_in_child=lambda: _after_fork(True),
     )

@@ -5,23 +5,22 @@ from stridecut.kernels.cpu import transfers
 
 @pytest.fixture
 def kernels(monkeypatch):
-    """Compile on first use at any size, and return the list of plans that were made."""
-    made = []
-    make_plan = transfers._make_plan
+    """Return what each call to the generated entry answers: `True` if it did the work."""
+    from stridecut.kernels.cpu import pool
 
-    def recording(*arguments):
-        made.append(make_plan(*arguments))
-        return made[-1]
+    outcomes = []
 
-    monkeypatch.setattr(transfers, "_PLAN_AT_ONCE_BYTES", 0)
-    monkeypatch.setattr(transfers, "_COMPILE_AT_ONCE_BYTES", 0)
-    monkeypatch.setattr(transfers, "_plans", {})
-    monkeypatch.setattr(transfers, "_latest", {})
-    monkeypatch.setattr(transfers, "_make_plan", recording)
-    return made
+    def recording(entry):
+        return lambda *arguments: outcomes.append(entry(*arguments)) or outcomes[-1]
+
+    transfers._load()
+    monkeypatch.setattr(pool, "pairs", recording(pool.pairs))
+    monkeypatch.setattr(pool, "boxes", recording(pool.boxes))
+    monkeypatch.setattr(transfers, "run", pool.pairs)
+    return outcomes
 
 
 @pytest.fixture(params=[False, True], ids=["cached", "streamed"])
 def streaming(request, monkeypatch):
     monkeypatch.setattr(transfers, "_STREAM_BYTES", 0)
-    monkeypatch.setattr(transfers, "_is_cold", lambda out, traffic: request.param)
+    monkeypatch.setattr(transfers, "_streaming", lambda *_: transfers.STREAMING * request.param)

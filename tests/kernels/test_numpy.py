@@ -1,6 +1,6 @@
+import itertools
 import random
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -41,13 +41,15 @@ def test_a_single_element_is_a_0d_view(spec, dtype):
         "U3",
         object,
         "T",
-        ml_dtypes.bfloat16,
+        "bfloat16",
         [("a", "u1"), ("b", "f8")],
         [("a", "O"), ("b", "i2")],
     ],
     ids=str,
 )
 def test_every_dtype(dtype):
+    if dtype == "bfloat16":
+        pytest.importorskip("ml_dtypes")
     x = (np.arange(6000).reshape(-1, 3) % 97).astype(dtype)
     index, out = np.s_[::-2, ::-1], np.empty((1000, 3), dtype)
     wanted = np.zeros_like(x)
@@ -224,3 +226,45 @@ def test_one_object_is_assigned_as_numpy_does(value):
     x, wanted = np.empty(3, object), np.empty(3, object)
     wanted[1] = value
     assert repr(sc.assign(x, 1, value)) == repr(wanted)
+
+
+def test_an_out_is_refused_exactly_when_two_of_its_elements_meet():
+    memory = np.zeros(200)
+    for shape in [(4, 3), (2, 3, 2)]:
+        x = np.arange(12.0).reshape(shape)
+        for strides in itertools.product([-24, 8, 12, 16, 32, 40], repeat=len(shape)):
+            out = np.lib.stride_tricks.as_strided(memory[100:], shape, strides)
+            offsets = sorted(np.dot(index, strides) for index in np.ndindex(shape))
+            if min(np.diff(offsets)) >= 8:
+                assert same(sc.copy(x, ..., out), x)
+            else:
+                with pytest.raises(sc.SliceError, match="elements that share memory"):
+                    sc.copy(x, ..., out)
+
+
+@pytest.mark.parametrize("make", [np.array, np.ma.array], ids=["plain", "masked"])
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("i1", [9, 9, 300]), ("f4", [1, 2, "x"]), ("i2", (1, 2, None)), ("f2", np.array([1, 2, 1e9]))],
+)
+def test_a_refused_value_writes_nothing(make, dtype, value):
+    x = make([5, 6, 7], dtype)
+    with np.errstate(all="raise"), pytest.raises(sc.SliceError, match="cannot be converted"):
+        sc.assign(x, "[:]", value)
+    assert x.tolist() == [5, 6, 7]
+
+
+@pytest.mark.parametrize("make", [np.array, np.ma.array], ids=["plain", "masked"])
+def test_the_gradient_of_a_picked_object_holds_the_object(make):
+    dy = sc.copy(make(["a", "b", "c"], object), 1)
+    assert [type(item) for item in sc.grad(dy, 1, (3,)).tolist()] == [int, str, int]
+
+
+def test_many_tiles_of_many_sizes(kernels):
+    x = np.random.default_rng(0).integers(0, 256, (300, 400, 3), np.uint8)
+    boxes = np.random.default_rng(1).integers(0, 80, (1200, 4)).tolist()
+    specs = [np.s_[top : top + tall, left : left + wide] for top, left, tall, wide in boxes]
+    assert all(map(same, sc.copy_many(x, specs), [x[spec] for spec in specs], strict=True))
+    assert kernels == [True] * 3
+    with pytest.raises(sc.SliceError, match=r"item 1200: .*advanced indexing"):
+        sc.copy_many(x, [*specs, ([0, 1],)])

@@ -23,8 +23,8 @@ def inputs(request, kernels):
             yield rng, random_layout(rng, shape, rng.choice(DTYPES)), random_index(rng, shape)
 
     yield generate()
-    assert len(kernels) > ROUNDS // 2
-    assert all(kernels)
+    assert kernels.count(True) > ROUNDS // 2
+    assert not any(isinstance(outcome, bytes) for outcome in kernels)
 
 
 def test_copy(inputs):

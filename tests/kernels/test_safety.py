@@ -1,8 +1,4 @@
 import mmap
-import os
-import subprocess
-import sys
-import textwrap
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,36 +7,10 @@ import numpy as np
 import pytest
 
 import stridecut as sc
-from stridecut.kernels.cpu import jit
+from stridecut.kernels.cpu import jit, library, threads
 from stridecut.kernels.cpu.emitter import emit_kernel
-from stridecut.kernels.cpu.runtime import emit_runtime
-from stridecut.kernels.cpu.tasks import copy_tasks, gradient_tasks
-from stridecut.kernels.loops import plan_loops
-
-PRELUDE = """
-import os, sys, time, threading
-import numpy as np, stridecut as sc
-x = np.random.default_rng(0).integers(0, 256, (700, 900, 3), np.uint8)
-def check():
-    assert np.array_equal(sc.copy(x, "[..., ::-1]"), x[..., ::-1])
-def threads():
-    return len(os.listdir("/proc/self/task"))
-"""
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="counts threads through /proc")
-
-
-def run(code, **environment):
-    source = PRELUDE + textwrap.dedent(code)
-    clean = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    done = subprocess.run(
-        [sys.executable, "-c", source],
-        env=clean | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+from stridecut.kernels.cpu.entry import Host, emit_entry
+from tests.kernels.processes import on_linux
 
 
 def photo(height=700, width=900):
@@ -82,77 +52,10 @@ def test_many_calling_threads(threads):
         sc.set_num_threads(None)
 
 
-@on_linux
-def test_a_forked_child_gets_workers_of_its_own():
-    code = """
-    sc.set_num_threads(3)
-    check()
-    threading.Thread(target=lambda: [check() for _ in range(200)], daemon=True).start()
-    for _ in range(5):
-        if (child := os.fork()) == 0:
-            check()
-            os._exit(threads())
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-    """
-    assert run(code) == ["3"] * 5
-
-
-def test_exit_while_copies_are_running():
-    code = """
-    def forever():
-        while True:
-            sc.copy(x, "[..., ::-1]")
-    for _ in range(3):
-        threading.Thread(target=forever, daemon=True).start()
-    check()
-    print("done")
-    """
-    assert run(code) == ["done"]
-
-
-@on_linux
-def test_thread_limits_and_sleeping_workers():
-    code = """
-    before = set(os.listdir("/proc/self/task"))
-    check()
-    print(threads() - len(before))
-    sc.set_num_threads(4)
-    check()
-    workers = set(os.listdir("/proc/self/task")) - before
-    print(len(workers))
-    while not all("(sleeping)" in open(f"/proc/self/task/{w}/status").read() for w in workers):
-        time.sleep(0.01)  # never ends if an idle worker spins
-    """
-    assert run(code, OMP_NUM_THREADS="1") == ["0", "3"]
-    pinned = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(sc.get_num_threads())"
-    assert run(pinned) == ["1"]
-
-
 @pytest.mark.parametrize("count", [0, -1, 1.5, "2", True, np.array([1, 2])])
 def test_a_bad_thread_count_is_refused(count):
     with pytest.raises(sc.SliceError, match="from 1 up"):
         sc.set_num_threads(count)
-
-
-def test_a_one_off_small_copy_loads_no_compiler():
-    code = """
-    for index in ("[:100, :200, ::-1]", "[:200, :200, 0]", "[:4]"):
-        sc.copy(x, index)
-    print("llvmlite" in sys.modules)
-    check()
-    print("llvmlite" in sys.modules)
-    """
-    assert run(code) == ["False", "True"]
-
-
-@pytest.mark.usefixtures("kernels")
-def test_varying_sizes_share_kernels():
-    jit.kernel_for.cache_clear()
-    for size in range(100, 2100, 37):
-        x = photo(size // 20, size)
-        for index in (np.s_[..., ::-1], np.s_[:, 7:], np.s_[::2, ::2]):
-            assert np.array_equal(sc.copy(x, index), x[index])
-    assert 3 <= jit.kernel_for.cache_info().misses <= 9
 
 
 def test_no_memory_beyond_the_output():
@@ -169,45 +72,95 @@ def test_no_memory_beyond_the_output():
 
 
 @pytest.mark.parametrize("triple", ["aarch64-unknown-linux-gnu", "x86_64-unknown-linux-gnu"])
-def test_the_ir_is_portable(triple):
+def test_the_ir_is_portable(triple, monkeypatch):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine()
     x = photo()
-    views = [x[..., ::-1], x[::2, ::2], x.transpose(2, 0, 1), x[..., 0].T, x[:, 0]]
-    nests = [plan_loops(v.shape, v.copy().strides, v.strides, 1) for v in views]
-    tasks = copy_tasks(nests, streaming=True)
-    tasks += gradient_tasks(plan_loops((90, 40), (300, 2), (40, 1), 1), 27_000, False, False)
+    forget_kernels(monkeypatch)
+    for view in [x[..., ::-1], x[::2, ::2], x.transpose(2, 0, 1), x[..., 0].T, x[:, 0]]:
+        sc.copy(view)
+    sc.grad(x[:, ::2], "[:, ::2]", x.shape)
+    sc.copy(x, dtype="float16", scale=[1, 2, 3])
     machine_code = {"aarch64": 183, "x86_64": 62}[triple.partition("-")[0]]
-    for module in [emit_runtime(triple), *[emit_kernel(task.pattern) for task in tasks]]:
+    assert len(library.kernels) > 6
+    for module in [emit_entry(triple, Host(8, 8, 8)), *map(emit_kernel, library.kernels)]:
         elf = jit.object_code(module, machine)
         assert (elf[:4], elf[18]) == (b"\x7fELF", machine_code)
 
 
-@on_linux
-@pytest.mark.parametrize("stage", ["importing", "unloading"])
-def test_a_fork_waits_for_a_thread_that_is_in_the_compiler(stage):
-    code = f"""
-    import signal
-    from stridecut.kernels.cpu import jit, transfers
-    inside = threading.Event()
-    def linger():
-        if not inside.is_set():
-            inside.set()
-            time.sleep(0.3)
-    def unload():
-        transfers._plans.clear()
-        transfers._latest.clear()
-        jit.kernel_for.cache_clear()
-    if unloading := {stage == "unloading"}:
-        check()
-    jit.llvm.ffi.register_lock_callback(linger, lambda: None)
-    threading.Thread(target=unload if unloading else check).start()
-    inside.wait()
-    if (child := os.fork()) == 0:
-        signal.alarm(20)
-        check()
-        os._exit(0)
-    print(os.waitpid(child, 0)[1])
-    """
-    assert run(code) == ["0"]
+def forget_kernels(monkeypatch):
+    library.plans.clear()
+    monkeypatch.setattr(library, "kernels", {})
+
+
+def test_new_bounds_need_few_plans_and_fewer_kernels(kernels, monkeypatch):
+    forget_kernels(monkeypatch)
+    x, rng = photo(), np.random.default_rng(1)
+    for top, left, height, width in rng.integers(50, 300, (300, 4)).tolist():
+        box = x[top : top + height, left : left + width]
+        for view in (box[:, ::-1], box[..., ::-1], box[::2, ::2], box.transpose(2, 0, 1), box):
+            assert np.array_equal(sc.copy(view), view)
+    assert kernels.count(True) == 1500
+    assert len(library.plans) <= 50
+    assert len(library.kernels) <= 7
+
+
+def test_numpy_takes_new_patterns_once_the_kernels_are_too_many(kernels, monkeypatch):
+    forget_kernels(monkeypatch)
+    monkeypatch.setattr(library, "MAX_KERNELS", 1)
+    x = photo()
+    for index in (np.s_[..., ::-1], np.s_[::2, ::2], np.s_[:, ::-1]):
+        assert np.array_equal(sc.copy(x, index), x[index])
+    assert len(library.kernels) == kernels.count(True) == 1
+
+
+@pytest.mark.parametrize("rank", [18, 40])
+def test_many_short_axes(rank):
+    shape = (2,) * 18 + (1,) * (rank - 18)
+    x = np.arange(2**18, dtype=np.float32).reshape(shape)
+    assert np.array_equal(sc.copy(x.T), x.T)
+
+
+@pytest.mark.parametrize(
+    ("files", "cpus"),
+    [
+        ({"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/cpu.max": "250000 100000\n"}, 3),
+        ({"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/cpu.max": "max 100000\n"}, 48),
+        (
+            {
+                "proc/self/cgroup": "0::/pod/box\n",
+                "sys/fs/cgroup/pod/cpu.max": "50000 100000\n",
+                "sys/fs/cgroup/pod/box/cpu.max": "400000 100000\n",
+            },
+            1,
+        ),
+        (
+            {
+                "proc/self/cgroup": "5:cpuset:/x\n4:cpu,cpuacct:/docker/1f\n",
+                "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "200000\n",
+                "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
+            },
+            2,
+        ),
+        ({}, 48),
+    ],
+)
+def test_threads_keep_within_the_containers_quota(files, cpus, tmp_path, monkeypatch):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_SYSTEM", tmp_path)
+    monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 48)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert sc.get_num_threads() == cpus
+
+
+def test_the_cache_size_is_the_machines(tmp_path, monkeypatch):
+    for level, size in enumerate(["48K", "2048K", "107520K"]):
+        folder = tmp_path / f"sys/devices/system/cpu/cpu0/cache/index{level}"
+        folder.mkdir(parents=True)
+        (folder / "size").write_text(size + "\n")
+    monkeypatch.setattr(threads, "_SYSTEM", tmp_path)
+    assert threads.cache_bytes.__wrapped__() == 105 * 2**20

@@ -7,7 +7,9 @@ import numpy as np
 
 from stridecut.arrays.adapter import Array, Cast, Windows
 from stridecut.arrays.checks import Sizes, broadcast_shape, kind_of
-from stridecut.errors import SliceError, quoted
+from stridecut.errors import LimitError, SliceError, quoted
+
+_FAR = 2**62
 
 
 def check_alike(shapes: Sequence[Sizes], dtypes: Sequence[object]) -> None:
@@ -97,7 +99,9 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
     check_starts(windows, given.shape, given.dtype, given.dtype.kind in "iu")
     given = given.reshape(len(given), len(windows.size))
     lengths = [shape[axis] for axis in windows.axes]
-    starts = (np.minimum(given, 2**62) if given.dtype == np.uint64 else given).astype(np.int64)
+    if max(windows.size, default=0) >= _FAR:
+        raise LimitError(f"size {quoted(windows.size)} is past the limit of {_FAR - 1:,} a side")
+    starts = (np.minimum(given, _FAR) if given.dtype == np.uint64 else given).astype(np.int64)
     outside = np.zeros(len(starts), bool)
     for column, length, size in zip(starts.T, lengths, windows.size, strict=True):
         outside |= column.view(np.uint64) > length - size  # a negative start reads as a vast one
@@ -140,7 +144,9 @@ def read_term(value: Array, role: str, dtype: np.dtype, shape: Sizes) -> np.ndar
     """Return `scale` or `shift` as a new array of the working dtype, at a slice's rank."""
     try:
         given = np.asarray(value)
-        if given.dtype.kind not in "biufO" and not is_floating(given.dtype):
+        if given.dtype.kind == "O":  # such as a fraction; NumPy would read None as NaN
+            given = np.vectorize(float, [float])(given)
+        if given.dtype.kind not in "biuf" and not is_floating(given.dtype):
             raise ValueError(f"it holds {given.dtype}")
         with np.errstate(over="ignore"):
             term = given.astype(dtype)

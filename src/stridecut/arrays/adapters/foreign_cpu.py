@@ -1,4 +1,4 @@
-"""Array other CPU array, handled as a NumPy view made through DLPack or the buffer protocol.
+"""Any other CPU array, handled as a NumPy view made through DLPack or the buffer protocol.
 
 A result is of the input's kind if that has an array namespace, and a NumPy array otherwise.
 """

@@ -1,5 +1,6 @@
-"""CPU kernels: LLVM IR generated from Python and compiled for the host on first need.
+"""CPU kernels: LLVM IR generated from Python, and compiled for the host once that has been earned.
 
-`transfers` decides whether a copy is worth a kernel. `schedule` turns loops into tiles and
-a `Pattern`, which `emitter` and `shuffles` turn into code. `runtime` runs tiles on threads.
+A copy goes from `transfers` to the generated `entry`, which orders its loops and names their kind
+(`nests`). Once for each kind, `library` asks `planning` for a plan and a `Pattern`, which `emitter`
+turns into a kernel. The entry then cuts the copy into tiles (`tiling`), and `runtime` runs them.
 """

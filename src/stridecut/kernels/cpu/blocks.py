@@ -4,19 +4,18 @@ from math import gcd
 
 from stridecut.kernels.cpu.cells import MAX_CELL, Cell, moves
 from stridecut.kernels.cpu.pattern import LANE, LINE, VECTOR, Pattern
-from stridecut.kernels.loops import Loop
+from stridecut.kernels.cpu.records import Level
 
 LONG_ROW_BYTES = 2048
 
 _BLOCK_BYTES = 128
 _MAX_BLOCK_BYTES = 256
 _SPARSE = 12  # past this many source bytes for each one taken, shuffles lose to single moves
-CONFLICT_BYTES = 1024  # lines at multiples of this compete for a few cache sets
 
 
-def row_pattern(cell: Cell, along: Loop, streaming: bool) -> Pattern:
+def row_pattern(cell: Cell, along: Level, streaming: bool) -> Pattern:
     """Return the pattern for cells that follow each other along a loop."""
-    count, dst, src = along
+    count, dst, src, _ = along
     size, streams = cell.size, len(cell.fan_out)
     near = abs(src) <= min(MAX_CELL, _SPARSE * size * streams)
     if dst != size or not (near or size in (4, 8, LANE, VECTOR)):
@@ -34,16 +33,10 @@ def row_pattern(cell: Cell, along: Loop, streaming: bool) -> Pattern:
     if width * size > _MAX_BLOCK_BYTES:
         width = -(-_BLOCK_BYTES // size)
     touched = max(size * streams, abs(src) if near else LANE)
-    while width * size < LINE or 2 * width * touched <= _BLOCK_BYTES:
+    # Only a long row has wider blocks, since a row's last block repeats part of the one before.
+    while width * size < LINE or (long and 2 * width * touched <= _BLOCK_BYTES):
         width *= 2
-    # A short row is best cut evenly, since its last block would repeat a large share of it.
-    while width > count or (
-        not long
-        and count % width
-        and width % 2 == 0
-        and width * size > VECTOR
-        and count % (width // 2) == 0
-    ):
+    while width > count:
         width //= 2
     return Pattern(
         moves(cell),
@@ -57,7 +50,7 @@ def row_pattern(cell: Cell, along: Loop, streaming: bool) -> Pattern:
     )
 
 
-def transposing_pattern(cell: Cell, along: Loop, rows: Loop) -> Pattern | None:
+def transposing_pattern(cell: Cell, along: Level, rows: Level, conflicting: bool) -> Pattern | None:
     """Return the pattern that turns squares of elements in registers, if one fits.
 
     It never streams: its many half-written lines would make that several times slower.
@@ -65,14 +58,14 @@ def transposing_pattern(cell: Cell, along: Loop, rows: Loop) -> Pattern | None:
     item = cell.size
     if item not in (1, 2, 3, 4, 6, 8) or along.dst != item or abs(rows.src) > 4 * item:
         return None
-    if len(cell.fan_in) > 1 or len(cell.fan_out) > 1 or cell.zeros:
+    if len(cell.fan_in) > 1 or len(cell.fan_out) > 1 or cell.zeros or cell.cast:
         return None
     if LANE % item:  # three-channel pixels make no square, so they are gathered
         height, width = -(-LANE // item), 3 * VECTOR // item
         fits = rows.count >= height and along.count >= width
         return Pattern(moves(cell), item, None, width, height, rows.src) if fits else None
     height, width = max(LANE // item, 8), (VECTOR if item <= 2 else LINE) // item
-    if item == 4 and along.src % CONFLICT_BYTES == 0:
+    if item == 4 and conflicting:
         height = LINE // item  # use up a line while it is there
     while height > rows.count and height * item > LANE:
         height //= 2

@@ -5,39 +5,45 @@ Addresses are plain 64-bit integers, so that pointer arithmetic reads as arithme
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 
+from stridecut.raw_memory import WORD
+
 I8, I32, I64, VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
-WORD = 8
+
+type Ir = Any
+"""A module, type or value of llvmlite's, which has no annotations."""
 
 
 def _arithmetic(name: str) -> Callable[[Word, Word | int], Word]:
     return lambda a, b: Word(a.code, getattr(a.code.builder, name)(a.value, a.code.raw(b)))
 
 
-def _comparison(sign: str) -> Callable[[Word, Word | int], Any]:
+def _comparison(sign: str) -> Callable[[Word, Word | int], Ir]:
     return lambda a, b: a.code.builder.icmp_signed(sign, a.value, a.code.raw(b))
 
 
 class Word:
     """A 64-bit integer in the function being built. Indexing reads and writes words at it."""
 
-    def __init__(self, code: Code, value: Any) -> None:
+    def __init__(self, code: Code, value: Ir) -> None:
         self.code, self.value = code, value
 
     __add__, __sub__, __mul__ = _arithmetic("add"), _arithmetic("sub"), _arithmetic("mul")
     __floordiv__, __mod__ = _arithmetic("udiv"), _arithmetic("urem")
     __and__, __or__ = _arithmetic("and_"), _arithmetic("or_")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     equals, differs = _comparison("=="), _comparison("!=")
 
-    def pointer(self, kind: Any = I64) -> Any:
+    def pointer(self, kind: Ir = I64) -> Ir:
         return self.code.builder.inttoptr(self.value, kind.as_pointer())
 
     def field(self, position: Word | int) -> Word:
-        return self + position * WORD
+        return self if isinstance(position, int) and not position else self + position * WORD
 
     def __getitem__(self, position: Word | int) -> Word:
         return Word(self.code, self.code.builder.load(self.field(position).pointer()))
@@ -60,6 +66,21 @@ class Word:
         return Word(self.code, old)
 
 
+class Record:
+    """The words at an address, by the names of a `NamedTuple`'s fields."""
+
+    address: Word
+
+    def __init__(self, address: Word, layout: Ir) -> None:
+        vars(self).update(address=address, _position=layout._fields.index)
+
+    def __getattr__(self, name: str) -> Word:
+        return self.address[vars(self)["_position"](name)]
+
+    def __setattr__(self, name: str, value: Word | int) -> None:
+        self.address[vars(self)["_position"](name)] = value
+
+
 class Variable:
     def __init__(self, code: Code, initial: Word | int) -> None:
         self.code = code
@@ -80,7 +101,7 @@ class Variable:
 class Code:
     """A function from words to a word, being built."""
 
-    def __init__(self, module: Any, name: str, arity: int) -> None:
+    def __init__(self, module: Ir, name: str, arity: int) -> None:
         self.module = module
         self.function = ir.Function(module, ir.FunctionType(I64, [I64] * arity), name)
         self.function.attributes.add("nounwind")
@@ -88,33 +109,57 @@ class Code:
         self._continue_in(self.function.append_basic_block())
         self.arguments = [Word(self, argument) for argument in self.function.args]
 
-    def _continue_in(self, block: Any) -> None:
+    def _continue_in(self, block: Ir) -> None:
         if not self.builder.block.is_terminated:
             self.builder.branch(block)
         self.builder.position_at_end(block)
 
-    def raw(self, value: Word | int) -> Any:
+    def raw(self, value: Word | int) -> Ir:
         return value.value if isinstance(value, Word) else I64(value)
 
-    def select(self, test: Any, then: Word | int, otherwise: Word | int) -> Word:
+    def select(self, test: Ir, then: Word | int, otherwise: Word | int) -> Word:
         return Word(self, self.builder.select(test, self.raw(then), self.raw(otherwise)))
 
-    def least(self, a: Word, b: Word) -> Word:
+    def least(self, a: Word, b: Word | int) -> Word:
         return self.select(a < b, a, b)
 
-    def scratch(self, words: Word) -> Word:
-        """Return the address of words on the stack."""
-        return Word(self, self.builder.ptrtoint(self.builder.alloca(I64, words.value), I64))
+    def greatest(self, a: Word, b: Word | int) -> Word:
+        return self.select(a > b, a, b)
 
-    def when(self, test: Any) -> Any:
+    def magnitude(self, a: Word) -> Word:
+        return self.greatest(a, a * -1)
+
+    def all(self, *tests: Ir) -> Ir:
+        return reduce(self.builder.and_, tests)
+
+    def any(self, *tests: Ir) -> Ir:
+        return reduce(self.builder.or_, tests)
+
+    def word(self, value: int | Code) -> Word:
+        """Return a constant, or a function's address."""
+        if isinstance(value, int):
+            return Word(self, I64(value))
+        return Word(self, self.builder.ptrtoint(value.function, I64))
+
+    def scratch(self, words: int) -> Word:
+        """Return the address of words on the stack."""
+        with self.builder.goto_entry_block():
+            slot = self.builder.alloca(ir.ArrayType(I64, words))
+        return Word(self, self.builder.ptrtoint(slot, I64))
+
+    def return_if(self, test: Ir, result: Word | int) -> None:
+        with self.when(test):
+            self.finish(result)
+
+    def when(self, test: Ir) -> Ir:
         return self.builder.if_then(test)
 
     @contextmanager
-    def loop(self) -> Iterator[Callable[[Any], None]]:
+    def loop(self) -> Iterator[Callable[[Ir], None]]:
         """Repeat the block. It receives a function that leaves the loop if a test holds."""
         head, after = self.function.append_basic_block(), self.function.append_basic_block()
 
-        def leave_if(test: Any) -> None:
+        def leave_if(test: Ir) -> None:
             onward = self.function.append_basic_block()
             self.builder.cbranch(test, after, onward)
             self.builder.position_at_end(onward)
@@ -125,7 +170,7 @@ class Code:
         self.builder.position_at_end(after)
 
     @contextmanager
-    def count(self, start: Word | int, stop: Word) -> Iterator[Word]:
+    def count(self, start: Word | int, stop: Word | int) -> Iterator[Word]:
         counter = Variable(self, start)
         with self.loop() as leave_if:
             current = counter.get()
@@ -142,9 +187,9 @@ class Code:
             function = callee.function if isinstance(callee, Code) else callee.pointer(kind)
         return Word(self, self.builder.call(function, [self.raw(a) for a in arguments]))
 
-    def intrinsic(self, name: str, *arguments: Any) -> None:
-        kind = ir.FunctionType(VOID, [argument.type for argument in arguments])
-        self.builder.call(self.module.declare_intrinsic(name, (), kind), arguments)
+    def intrinsic(self, name: str, *arguments: Ir, result: Ir = VOID) -> Ir:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(self.module.declare_intrinsic(name, (), kind), arguments)
 
     def finish(self, result: Word | int = 0) -> Code:
         self.builder.ret(self.raw(result))

@@ -1,40 +1,42 @@
-"""The one emitter: a `Pattern` becomes a function that runs one tile.
+"""The one emitter: a `Pattern` becomes a function that runs one tile of a `Task`.
 
-    kernel(streams, dst_offset, src_offset, rows, cells, strides)
-
-`streams` points to the destination base addresses, then the source ones. `strides` points
-to a `Strides`.
+kernel(task, dst_offset, src_offset, term_offset, rows, cells, places, place_count)
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from itertools import groupby, product
 from math import gcd
-from typing import Any
 
 from llvmlite import ir
 
-from stridecut.kernels.cpu.code import I8, I32, Code, Variable, Word
-from stridecut.kernels.cpu.pattern import LANE, LINE, VECTOR, Pattern, Strides
+from stridecut.kernels.cpu.casts import Caster
+from stridecut.kernels.cpu.code import I8, I32, Code, Ir, Record, Variable, Word
+from stridecut.kernels.cpu.pattern import ITEM_SIZES, LANE, LINE, VECTOR, Pattern
+from stridecut.kernels.cpu.records import TASK_DSTS, Task
 from stridecut.kernels.cpu.shuffles import Gatherer, Source, floor_power_of_two
 
-Base = tuple[int, int, int]
+type Base = tuple[int, int, int]
 """A stream, with the block's row and cell wherever their strides are run-time values."""
-Store = tuple[Base, int, Any]
+type Store = tuple[Base, int, Ir]
+type Block = dict[Base, dict[int, Source]]
+"""Where each destination offset takes something from."""
 
 KERNEL = "kernel"
+_CAST_ELEMENTS = 16
 
 
-def emit_kernel(pattern: Pattern) -> Any:
+def emit_kernel(pattern: Pattern) -> Ir:
     module = ir.Module()
-    _Kernel(Code(module, KERNEL, 6), pattern).emit()
+    _Kernel(Code(module, KERNEL, 8), pattern).emit()
     return module
 
 
-def _block_bytes(pattern: Pattern) -> dict[Base, dict[int, Source]]:
-    """Return the source of each destination byte in one block."""
-    block: dict[Base, dict[int, Source]] = {}
+def _block_of(pattern: Pattern) -> tuple[Block, Block]:
+    """Return the source of each move in one block, and where its scale is."""
+    block: Block = {}
+    terms: Block = {}
 
     def place(step: int | None, turn: int) -> tuple[int, int]:
         return (turn, 0) if step is None else (0, turn * step)
@@ -43,49 +45,88 @@ def _block_bytes(pattern: Pattern) -> dict[Base, dict[int, Source]]:
         dst_cell, dst_shift = place(pattern.dst_step, turn)
         src_cell, src_shift = place(pattern.src_step, turn)
         src_row, row_shift = place(pattern.src_row_step, row)
-        for dst_stream, dst, src_stream, src in pattern.cell:
-            base = (src_stream, src_row, src_cell)
+        term_cell, term_shift = place(pattern.term_step, turn)
+        for dst_stream, dst, src_stream, src, term in pattern.cell:
+            base, to = (src_stream, src_row, src_cell), (dst_stream, row, dst_cell)
             source = None if src is None else (base, src + src_shift + row_shift)
-            block.setdefault((dst_stream, row, dst_cell), {})[dst + dst_shift] = source
-    return block
+            block.setdefault(to, {})[dst + dst_shift] = source
+            if pattern.cast:
+                plane = (dst_stream + src_stream, row, term_cell)
+                terms.setdefault(to, {})[dst + dst_shift] = (plane, term + term_shift)
+    return block, terms
 
 
-def _stores(offsets: list[int]) -> Iterator[range]:
-    """Cover sorted offsets with the widest stores that touch nothing else."""
-    for _, group in groupby(enumerate(offsets), lambda pair: pair[1] - pair[0]):
+def _stores(offsets: list[int], item: int, most: int) -> Iterator[list[int]]:
+    """Cover the sorted offsets of items with the widest stores that touch nothing else."""
+    for _, group in groupby(enumerate(offsets), lambda pair: pair[1] - pair[0] * item):
         run = [offset for _, offset in group]
-        position, end = run[0], run[-1] + 1
-        widest = min(VECTOR, floor_power_of_two(len(run)))
-        while position < end:
-            width = min(widest, floor_power_of_two(2 * (end - position) - 1))
-            yield range(min(position, end - width), min(position + width, end))
-            position += width
+        widest = min(most, floor_power_of_two(len(run)))
+        for position in range(0, len(run), widest):
+            width = min(widest, floor_power_of_two(2 * (len(run) - position) - 1))
+            yield run[min(position, len(run) - width) :][:width]
+
+
+def _addresser(streams: list[Word], row_step: Word, cell_step: Word) -> Callable[[Ir], Word]:
+    return cache(lambda base: streams[base[0]] + row_step * base[1] + cell_step * base[2])
 
 
 class _Kernel:
     def __init__(self, code: Code, pattern: Pattern) -> None:
         self.code, self.pattern = code, pattern
-        streams, dst_offset, src_offset, self.rows, self.cells, strides = code.arguments
-        self.dsts = [streams[i] + dst_offset for i in range(pattern.dst_streams)]
-        self.srcs = [streams[len(self.dsts) + i] + src_offset for i in range(pattern.src_streams)]
-        self.strides: Any = Strides._make(strides[i] for i in range(len(Strides._fields)))
-        self.block = _block_bytes(pattern)
+        stored = Record(code.arguments[0], Task)
+        # Read once, since the compiler must assume that any store could change them.
+        self.task: Ir = Task._make(getattr(stored, name) for name in Task._fields)
+        self.block, self.terms = _block_of(pattern)
+        cast = pattern.cast
+        self.src_item = ITEM_SIZES[cast.source] if cast else 1
+        self.dst_item = ITEM_SIZES[cast.target] if cast else 1
 
     def emit(self) -> None:
-        pattern = self.pattern
-        with self._blocks(self.rows, pattern.height, pattern.height) as row:
-            dsts = [dst + row * self.strides.dst_row for dst in self.dsts]
-            srcs = [src + row * self.strides.src_row for src in self.srcs]
-            with self._blocks(self.cells, pattern.width, self._first_advance(dsts[0])) as cell:
-                dst_shift = cell * (
-                    self.strides.dst_step if pattern.dst_step is None else pattern.dst_step
+        code, pattern, task = self.code, self.pattern, self.task
+        address, dst, src, term, rows, cells, places, place_count = code.arguments
+        dsts = [address[TASK_DSTS + i] + dst for i in range(pattern.dst_streams)]
+        srcs = [task.src + src + task.src_plane * i for i in range(pattern.src_streams)]
+        terms = [task.term + term + task.term_plane * i for i in range(len(dsts) * len(srcs))]
+        with code.count(0, place_count) as number:
+            place = places.field(number * 2)
+            dst, src = place[0], place[1]
+            ahead = task.src_ahead + place[task.places_ahead * 2 + 1] - src
+            with self._blocks(rows, pattern.height, pattern.height) as row:
+                self._move_row(
+                    [start + dst + row * task.dst_row for start in dsts],
+                    [start + src + row * task.src_row for start in srcs],
+                    [start + row * task.term_row for start in terms],
+                    cells,
+                    ahead,
                 )
-                src_shift = cell * (
-                    self.strides.src_step if pattern.src_step is None else pattern.src_step
-                )
-                shifted = [dst + dst_shift for dst in dsts], [src + src_shift for src in srcs]
-                self._move_block(*shifted, cell >= self.cells - self.strides.wrap_cells)
-        self.code.finish()
+        code.finish()
+
+    def _move_row(
+        self, dsts: list[Word], srcs: list[Word], terms: list[Word], cells: Word, ahead: Word
+    ) -> None:
+        pattern, task = self.pattern, self.task
+
+        def caster_at(starts: list[Word]) -> Caster | None:
+            at = _addresser(starts, task.term_row, task.term_step)
+            return pattern.cast and Caster(self.code, pattern.cast, at, task.shift)
+
+        caster = caster_at(terms) if pattern.term_step == 0 else None
+        if caster:  # every block has the same terms, so they are loaded before the first
+            for base, span in self._spans():
+                caster.load([self.terms[base][offset] for offset in span])
+        with self._blocks(cells, pattern.width, self._first_advance(dsts[0])) as cell:
+
+            def moved(starts: list[Word], fixed: int | None, step: Word) -> list[Word]:
+                shift = cell * (step if fixed is None else fixed)
+                return [start + shift for start in starts]
+
+            self._move_block(
+                moved(dsts, pattern.dst_step, task.dst_step),
+                moved(srcs, pattern.src_step, task.src_step),
+                caster or caster_at(moved(terms, pattern.term_step, task.term_step)),
+                cell >= cells - task.wrap_cells,
+                ahead,
+            )
 
     @contextmanager
     def _blocks(self, total: Word, size: int, first_advance: Word | int) -> Iterator[Word]:
@@ -110,23 +151,21 @@ class _Kernel:
         cells = gap * pow(step // common, -1, period) & (period - 1)
         return self.code.select(cells.equals(0), self.pattern.width, cells)
 
-    def _move_block(self, dsts: list[Word], srcs: list[Word], wraps: Any) -> None:
-        def addresser(streams: list[Word], row_step: Word, cell_step: Word) -> Any:
-            return cache(lambda base: streams[base[0]] + row_step * base[1] + cell_step * base[2])
-
-        src_at = addresser(srcs, self.strides.src_row, self.strides.src_step)
-        dst_at = addresser(dsts, self.strides.dst_row, self.strides.dst_step)
+    def _move_block(
+        self, dsts: list[Word], srcs: list[Word], caster: Caster | None, wraps: Ir, ahead: Word
+    ) -> None:
+        task, select = self.task, self.code.select
+        src_at = _addresser(srcs, task.src_row, task.src_step)
+        dst_at = _addresser(dsts, task.dst_row, task.dst_step)
         needed = [source for row in self.block.values() for source in row.values()]
-        gatherer = Gatherer(self.code, src_at, needed)
-        strides, select = self.strides, self.code.select
-        ahead = select(wraps, strides.src_ahead + strides.src_jump, strides.src_ahead)
-        self._prefetch(src_at, gatherer.hulls, ahead, writing=False)
+        gatherer = Gatherer(self.code, src_at, self._bytes(needed))
+        self._prefetch(src_at, gatherer.hulls, select(wraps, ahead + task.src_jump, ahead), False)
         if not self.pattern.streaming and self.pattern.height == 1:
             hulls = {base: (min(row), max(row) + 1) for base, row in self.block.items()}
-            ahead = select(wraps, strides.dst_ahead + strides.dst_jump, strides.dst_ahead)
-            self._prefetch(dst_at, hulls, ahead, writing=True)
+            ahead = select(wraps, task.dst_ahead + task.dst_jump, task.dst_ahead)
+            self._prefetch(dst_at, hulls, ahead, True)
         squares = self.pattern.height > 1 and LANE % len(self.pattern.cell) == 0
-        stores = self._transposed(gatherer) if squares else self._gathered(gatherer)
+        stores = self._transposed(gatherer) if squares else self._gathered(gatherer, caster)
         if not self.pattern.streaming:
             for base, offset, value in stores:
                 self._store(dst_at(base) + offset, value)
@@ -147,16 +186,39 @@ class _Kernel:
                     else:
                         self._store(address, value)
 
-    def _prefetch(self, at: Any, hulls: Any, ahead: Word, writing: bool) -> None:
+    def _prefetch(
+        self,
+        at: Callable[[Ir], Word],
+        hulls: Mapping[Ir, tuple[int, int]],
+        ahead: Word,
+        writing: bool,
+    ) -> None:
         for base, (low, high) in hulls.items():
             for offset in range(low, high, LINE):
                 pointer = (at(base) + ahead + offset).pointer(I8)
                 self.code.intrinsic("llvm.prefetch.p0", pointer, I32(int(writing)), I32(3), I32(1))
 
-    def _gathered(self, gatherer: Gatherer) -> Iterator[Store]:
+    def _bytes(self, sources: list[Source]) -> list[Source]:
+        return [s and (s[0], s[1] + byte) for s in sources for byte in range(self.src_item)]
+
+    def _spans(self) -> Iterator[tuple[Base, list[int]]]:
+        """Yield the destination offsets of each store."""
         for base, row in self.block.items():
-            for span in _stores(sorted(row)):
-                yield base, span.start, gatherer.gather([row[offset] for offset in span])
+            if self.pattern.cast:
+                most = min(_CAST_ELEMENTS, VECTOR // self.src_item)
+            else:  # bytes that need no shuffle go a line at a time, where registers are that wide
+                most = (
+                    LINE if len({s and (s[0], s[1] - at) for at, s in row.items()}) == 1 else VECTOR
+                )
+            for span in _stores(sorted(row), self.dst_item, most):
+                yield base, span
+
+    def _gathered(self, gatherer: Gatherer, caster: Caster | None) -> Iterator[Store]:
+        for base, span in self._spans():
+            value = gatherer.gather(self._bytes([self.block[base][offset] for offset in span]))
+            if caster:
+                value = caster.convert(value, [self.terms[base][offset] for offset in span])
+            yield base, span[0], value
 
     def _transposed(self, gatherer: Gatherer) -> list[Store]:
         """Load along the source's rows, turn the squares, and store along the destination's."""
@@ -179,10 +241,10 @@ class _Kernel:
                 stores += [(base, left, value) for base, value in zip(bases, turned, strict=True)]
         return sorted(stores, key=lambda store: store[:2])
 
-    def _store(self, address: Word, value: Any) -> None:
+    def _store(self, address: Word, value: Ir) -> None:
         self.code.builder.store(value, address.pointer(value.type), align=1)
 
-    def _stream(self, gatherer: Gatherer, address: Word, value: Any, align: int) -> None:
+    def _stream(self, gatherer: Gatherer, address: Word, value: Ir, align: int) -> None:
         """Store past the cache, a lane at a time: allocators align to no more than that."""
         builder = self.code.builder
         hint = self.code.module.add_metadata([I32(1)])

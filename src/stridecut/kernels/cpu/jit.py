@@ -1,37 +1,17 @@
-"""Compiling IR for the host, and the bounded cache of kernels."""
+"""Compiling IR for the host. Code is never unloaded, since a thread may still be in it."""
 
-import weakref
 from collections.abc import Mapping
-from functools import cache, lru_cache
-from itertools import count
-from typing import Any
+from functools import cache
 
 import llvmlite.binding as llvm
 
-from stridecut.kernels.cpu.emitter import KERNEL, emit_kernel
-from stridecut.kernels.cpu.pattern import Pattern
-from stridecut.kernels.cpu.threads import LOCK
+from stridecut.kernels.cpu.code import Ir
 
-MAX_KERNELS = 256
-
-_library_numbers = count()
-
-
-class Kernel:
-    """Compiled code, which is unloaded when the last plan that uses it lets go."""
-
-    def __init__(self, library: Any) -> None:
-        self.address: int = library[KERNEL]
-        weakref.finalize(self, _unload, library).atexit = False  # a thread may still be in it
-
-
-def _unload(library: Any) -> None:
-    with LOCK:
-        library.close()
+_libraries: list[Ir] = []
 
 
 @cache
-def host() -> tuple[Any, Any]:
+def host() -> tuple[Ir, Ir]:
     """Return the host's target machine and linker."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -44,7 +24,7 @@ def host() -> tuple[Any, Any]:
     return machine, llvm.create_lljit_compiler(machine)
 
 
-def object_code(module: Any, machine: Any) -> bytes:
+def object_code(module: Ir, machine: Ir) -> bytes:
     """Compile for a machine. The IR is explicit already, so only variables need promoting."""
     module.triple = machine.triple
     with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
@@ -55,18 +35,22 @@ def object_code(module: Any, machine: Any) -> bytes:
     return code
 
 
-def load(module: Any, exports: list[str], imports: Mapping[str, int]) -> Any:
-    """Compile and link a module. The result gives each export's address."""
-    with LOCK:
-        machine, linker = host()
-        library = llvm.JITLibraryBuilder().add_object_img(object_code(module, machine))
-        for name in exports:
-            library.export_symbol(name)
-        for name, address in imports.items():
-            library.import_symbol(name, address)
-        return library.link(linker, f"stridecut{next(_library_numbers)}")
+def load(module: Ir, exports: list[str], imports: Mapping[str, int]) -> list[int]:
+    """Compile and link a module, and return each export's address. Hold `lazy.LOCK` for it.
+
+    Raises `RuntimeError` if the system gives no executable memory, or lacks a function.
+    """
+    machine, linker = host()
+    builder = llvm.JITLibraryBuilder().add_object_img(object_code(module, machine))
+    for name in exports:
+        builder.export_symbol(name)
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    _libraries.append(None)  # a name cannot be used again, even if linking fails
+    library = _libraries[-1] = builder.link(linker, f"stridecut{len(_libraries)}")
+    return [library[name] for name in exports]
 
 
-@lru_cache(maxsize=MAX_KERNELS)
-def kernel_for(pattern: Pattern) -> Kernel:
-    return Kernel(load(emit_kernel(pattern), [KERNEL], {}))
+def lasting() -> object:
+    """Return what must outlive the interpreter's modules for the code to stay loaded."""
+    return host(), _libraries

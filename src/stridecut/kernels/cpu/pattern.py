@@ -7,30 +7,33 @@ LANE = 16
 VECTOR = 32
 LINE = 64
 
+ITEM_SIZES = {
+    "uint8": 1, "int8": 1, "uint16": 2, "int16": 2, "int32": 4,
+    "float16": 2, "bfloat16": 2, "float32": 4,
+}  # fmt: skip
+"""The dtypes that kernels cast from. They cast to the floating ones."""
+
 
 class Move(NamedTuple):
-    """One byte of a cell. A stream is one base address; a `src` of `None` writes zero."""
+    """One byte of a cell, or one element if it is cast.
+
+    A stream is one base address, and a `src` of `None` writes zero.
+    """
 
     dst_stream: int
     dst: int
     src_stream: int
     src: int | None
+    term: int = 0
 
 
-class Strides(NamedTuple):
-    """A kernel's run-time distances, in bytes but for `wrap_cells`."""
+class ElementCast(NamedTuple):
+    """A conversion between dtypes, by their names, with or without a product and a sum."""
 
-    dst_row: int
-    src_row: int
-    dst_step: int
-    src_step: int
-    dst_ahead: int
-    """From a block to the one that it prefetches."""
-    src_ahead: int
-    wrap_cells: int
-    """This close to a row's end, that block is in the next row, a `jump` further on."""
-    dst_jump: int
-    src_jump: int
+    source: str
+    target: str
+    scaled: bool
+    shifted: bool
 
 
 class Pattern(NamedTuple):
@@ -52,6 +55,8 @@ class Pattern(NamedTuple):
     """The boundary that the second block of a row moves the destination to, if any."""
     streaming: bool = False
     """Whether aligned stores bypass the cache."""
+    cast: ElementCast | None = None
+    term_step: int | None = 0
 
     @property
     def dst_streams(self) -> int:

@@ -1,15 +1,19 @@
-"""The compiled runtime and its worker threads. Importing this module compiles the runtime.
+"""The compiled entry and the pool of workers behind it. Importing this module compiles them.
 
 Nothing here is ever freed, since a worker may still be spinning when the interpreter exits.
 """
 
 import ctypes
 import os
-from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p, py_object
-from typing import Any
+import time
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_int64, c_void_p, py_object
 
-from stridecut.kernels.cpu import jit, runtime
-from stridecut.kernels.cpu.threads import LOCK, get_num_threads
+from stridecut import lazy
+from stridecut.kernels.cpu import entry, jit, library, runtime, threads
+from stridecut.kernels.cpu.code import Ir
+
+type Entry = Callable[..., bool | bytes]
 
 _METH_FASTCALL = 0x80
 
@@ -18,55 +22,62 @@ class _MethodDef(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
 
 
-def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+def _python_api(name: str, result: Ir, *arguments: Ir) -> Ir:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-def _held_lock() -> int:
-    lock: int = _python_api("PyThread_allocate_lock", c_void_p)()
-    _python_api("PyThread_acquire_lock", c_int, c_void_p, c_int)(lock, 1)
-    return lock
+def _keep(*objects: object) -> None:
+    _python_api("Py_IncRef", None, py_object)(objects)
 
 
-_library = jit.load(
-    runtime.emit_runtime(jit.host()[0].triple),
-    [runtime.ENTRY, runtime.WORKER],
-    {name: ctypes.cast(ctypes.pythonapi[name], c_void_p).value or 0 for name in runtime.IMPORTS},
-)
+def _builtin(name: bytes, address: int) -> Entry:
+    definition = _MethodDef(name, address, _METH_FASTCALL, None)
+    _keep(definition)
+    make = _python_api("PyCFunction_NewEx", py_object, c_void_p, c_void_p, c_void_p)
+    function: Entry = make(ctypes.addressof(definition), None, None)
+    return function
+
+
+def _compile() -> list[int]:
+    host = entry.Host(ctypes.addressof(_words), id(library.plans), id(library.find_plan))
+    module = entry.emit_entry(jit.host()[0].triple, host)
+    imports = {
+        function.name: ctypes.cast(ctypes.pythonapi[function.name], c_void_p).value or 0
+        for function in module.functions
+        if function.name.startswith("Py")
+    }
+    _keep(jit.lasting(), _words, library.plans, library.find_plan)
+    return jit.load(module, entry.EXPORTS, imports)
+
+
+def apply_limit() -> None:
+    _words[runtime.THREAD_LIMIT] = threads.get_num_threads()
+
+
+def _before_fork() -> None:
+    """End the workers, so that the process forks with no thread of ours. A later job hires anew."""
+    _words[runtime.THREAD_LIMIT] = 0  # or back-to-back jobs could keep the pool for ever
+    ctypes.CFUNCTYPE(None)(_retire)()
+    deadline = time.monotonic() + 1
+    for seat in range(threads.MAX_THREADS):
+        position = runtime.seat_position(seat) + runtime.NATIVE_ID
+        # The system counts a thread for a moment after its last instruction.
+        while (native := _words[position]) and os.path.exists(f"/proc/self/task/{native}"):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0)
+        _words[position] = 0
+
+
+def _after_fork() -> None:
+    _words[runtime.BUSY] = 0
+    apply_limit()
+
+
 _words = (c_int64 * runtime.POOL_SIZE)()
-_definition = _MethodDef(b"run_program", _library[runtime.ENTRY], _METH_FASTCALL, None)
-_python_api("Py_IncRef", None, py_object)((jit.host(), _library, _words, _definition))
-_seats = _most_wanted = 1
-
-run_program = _python_api("PyCFunction_NewEx", py_object, c_void_p, py_object, c_void_p)(
-    ctypes.addressof(_definition), ctypes.addressof(_words), None
-)
-"""`run_program(program, *arrays)`. Only its guards are checked; it returns whether they held."""
-
-
-def resize(wanted: int = 1) -> None:
-    """Apply the thread limit, first starting workers until `wanted` threads can take part."""
-    global _seats, _most_wanted
-    limit = get_num_threads()
-    _most_wanted = max(_most_wanted, wanted)
-    with LOCK:
-        while _seats < min(limit, _most_wanted):
-            seat = runtime.seat_position(_seats)
-            _words[runtime.NAP_LOCK] = _words[runtime.NAP_LOCK] or _held_lock()
-            _words[seat + runtime.SEAT_POOL] = ctypes.addressof(_words)
-            _words[seat + runtime.SEAT_NUMBER] = _seats
-            _words[seat + runtime.SEAT_LOCK] = _held_lock()
-            start = _python_api("PyThread_start_new_thread", c_size_t, c_void_p, c_void_p)
-            start(_library[runtime.WORKER], ctypes.addressof(_words) + 8 * seat)
-            _seats += 1  # if the system refused the thread, the others take its chunks
-        _words[runtime.THREAD_LIMIT] = min(limit, _seats)
-
-
-def _forget_workers() -> None:
-    global _seats, _most_wanted
-    ctypes.memset(_words, 0, ctypes.sizeof(_words))
-    _seats = _most_wanted = 1
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_workers)
+_pairs, _boxes, _retire = _compile()
+pairs, boxes = _builtin(b"pairs", _pairs), _builtin(b"boxes", _boxes)
+_words[runtime.NAP_LOCK] = _python_api("PyThread_allocate_lock", c_void_p)()
+_python_api("PyThread_acquire_lock", c_int, c_void_p, c_int)(_words[runtime.NAP_LOCK], 1)
+lazy.AROUND_FORK.append((_before_fork, _after_fork))
+apply_limit()

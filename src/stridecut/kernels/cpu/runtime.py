@@ -1,24 +1,22 @@
-"""The generated code that runs programs: the entry from Python, and the workers' loop.
+"""The generated code that runs a job's tiles, and the workers that share them.
 
 A hand-off through Python threads would cost more than a mid-sized copy, so workers live in
 generated code. They use CPython's own portable locks, and never touch the interpreter.
 """
 
-from typing import Any
-
-from llvmlite import ir
-
-from stridecut.kernels.cpu import program
-from stridecut.kernels.cpu.code import I32, WORD, Code, Variable, Word
-from stridecut.kernels.cpu.program import TileLoop
+from stridecut.kernels.cpu.code import I32, Code, Ir, Record, Variable, Word
+from stridecut.kernels.cpu.nests import level_at, read, task_at
+from stridecut.kernels.cpu.records import MAX_RANK, SPARE_LEVELS, Job
 from stridecut.kernels.cpu.threads import MAX_THREADS
 
 # The pool's words. Those that several threads write have a cache line each.
 _LINE = 16
-THREAD_LIMIT, NAP_LOCK, _BUSY = 0, 1, 2
-_EPOCH, _PROGRAM, _STREAMS, _TEAM = range(_LINE, _LINE + 4)
+THREAD_LIMIT, NAP_LOCK, BUSY, _SEATS, _ALIVE = range(5)
+ZEROS = 8
+"""Two words that stay zero: the one place of a job that has no table of them."""
+_EPOCH, _JOB, _TEAM, _QUIT = range(_LINE, _LINE + 4)
 _INSIDE = 2 * _LINE
-SEAT_POOL, SEAT_NUMBER, SEAT_LOCK, _ASLEEP, _NEXT_CHUNK = range(5)
+_LOCK, _ASLEEP, _NEXT_CHUNK, NATIVE_ID = range(4)
 POOL_SIZE = (3 + MAX_THREADS) * _LINE
 
 _SPINS = 3000  # about 100 microseconds, which spans the gap between back-to-back copies
@@ -26,42 +24,10 @@ _NAP_MICROSECONDS = 50
 _LONG_JOB = 16  # in threads' worth of work
 _WAKE_PERIOD = 16
 
-# The words of a NumPy array object, which NumPy's binary interface fixes.
-_DATA, _RANK, _SIZES, _STRIDES, _, _DTYPE, _FLAGS = (
-    object.__basicsize__ // WORD + field for field in range(7)
-)
-_WRITEABLE = 0x400
 
-ENTRY, WORKER = "entry", "worker"
-IMPORTS = (
-    "PyEval_SaveThread",
-    "PyEval_RestoreThread",
-    "PyLong_FromSsize_t",
-    "PyLong_AsVoidPtr",
-    "PyBytes_AsString",
-    "PyThread_acquire_lock",
-    "PyThread_acquire_lock_timed",
-    "PyThread_release_lock",
-)
-
-
-def seat_position(number: Any) -> Any:
+def seat_position[T: (int, Word)](number: T) -> T:
     """Return where a thread's words start in the pool. The calling thread has seat 0."""
     return (number + 3) * _LINE
-
-
-def emit_runtime(triple: str) -> Any:
-    module = ir.Module()
-    module.triple = triple
-    chunk = _emit_chunk(module)
-    share = _emit_share(module, chunk)
-    _emit_worker(module, share)
-    _emit_entry(module, _emit_run(module, chunk, share))
-    for function in module.functions:
-        if not function.is_declaration:  # it runs once a tile, so a quick compile matters more
-            function.attributes.add("noinline")
-            function.attributes.add("optnone")
-    return module
 
 
 def _on_x86(code: Code) -> bool:
@@ -75,81 +41,115 @@ def _pause(code: Code) -> None:
         code.intrinsic("llvm.aarch64.isb", I32(15))
 
 
+def _nap(code: Code, pool: Word) -> None:
+    code.call("PyThread_acquire_lock_timed", pool[NAP_LOCK], _NAP_MICROSECONDS, 0)
+
+
 def _drain_streaming_stores(code: Code) -> None:
     if _on_x86(code):
         code.intrinsic("llvm.x86.sse.sfence")
 
 
-def _emit_chunk(module: Any) -> Code:
-    """chunk(program, streams, number): run one chunk's part of every task."""
-    code = Code(module, "chunk", 3)
-    words, streams, number = code.arguments
-    chunks = words[program.CHUNKS]
-    cursor = Variable(code, words.field(words[program.STREAMS] * 2 + program.HEADER_SIZE))
-    with code.count(0, words[program.TASKS]):
-        task = cursor.get()
-        tiles, loops = task[program.TILES], task[program.LOOPS]
+def _emit_tiles(module: Ir) -> Code:
+    """tiles(job, task number, part): run one part of a task's tiles."""
+    code = Code(module, "tiles", 3)
+    job, part = Record(code.arguments[0], Job), code.arguments[2]
+    task = task_at(job, code.arguments[1])
+    first, stop = task.tiles * part // job.parts, task.tiles * (part + 1) // job.parts
+    code.return_if(first >= stop, 0)
+    levels, depth = task.first_level, task.levels
+    turns = code.scratch(MAX_RANK + SPARE_LEVELS)
+    offsets, rest = [Variable(code, 0) for _ in range(3)], Variable(code, first)
 
-        def loop_at(position: Word) -> Word:
-            return task.field(position * len(TileLoop._fields) + program.TASK_SIZE)
+    def advance(strides: list[Word], by: Word) -> None:
+        for offset, stride in zip(offsets, strides, strict=True):
+            offset.add(stride * by)
 
-        with code.count(tiles * number // chunks, tiles * (number + 1) // chunks) as tile:
-            rest, dst, src = Variable(code, tile), Variable(code, 0), Variable(code, 0)
-            rows, cells = Variable(code, task[program.ROWS]), Variable(code, task[program.CELLS])
-            with code.count(0, loops) as position:
-                loop = loop_at(position)
-                count, dst_stride, src_stride, spare_rows, spare_cells = (loop[i] for i in range(5))
-                left = rest.get()
-                turn = left % count
-                rest.set(left // count)
-                dst.add(turn * dst_stride)
-                src.add(turn * src_stride)
-                with code.when((turn + 1).equals(count)):
-                    rows.add(spare_rows)
-                    cells.add(spare_cells)
-            code.call(
-                task[program.KERNEL_ADDRESS],
-                streams.field(task[program.FIRST_STREAM]),
-                *[variable.get() for variable in (dst, src, rows, cells)],
-                task.field(program.STRIDES),
-            )
-        cursor.set(loop_at(loops))
+    def extent(number: Word | int, size: Word, spare: Word) -> Word:
+        return size + code.select(
+            (turns[number] + 1).equals(level_at(levels, number).count), spare, 0
+        )
+
+    with code.count(0, depth) as number:
+        turns[number] = 0
+        with code.when(rest.get() > 0):
+            count, *strides = read(level_at(levels, number))
+            turns[number] = turn = rest.get() % count
+            rest.set(rest.get() // count)
+            advance(strides, turn)
+    left = Variable(code, stop - first)
+    with code.loop():
+        code.call(
+            task.kernel,
+            task.address,
+            *[offset.get() for offset in offsets],
+            extent(task.row_level, task.rows, task.spare_rows),
+            extent(0, task.cells, task.spare_cells),
+            job.places.field(turns[depth - 1] * task.places * 2),
+            extent(depth - 1, task.places, task.spare_places),
+        )
+        left.add(-1)
+        code.return_if(left.get().equals(0), 0)
+        carry = Variable(code, 0)
+        with code.loop() as leave_if:  # step on as an odometer does
+            number = carry.get()
+            count, *strides = read(level_at(levels, number))
+            turn = turns[number]
+            onward = turn + 1 < count
+            by = code.select(onward, 1, turn * -1)
+            turns[number] = turn + by
+            advance(strides, by)
+            leave_if(onward)
+            carry.set(number + 1)
     return code.finish()
 
 
-def _emit_share(module: Any, chunk: Code) -> Code:
-    """share(pool, program, seat): run this seat's chunks, then help the other seats.
+def _emit_chunk(module: Ir) -> Code:
+    """chunk(job, number): run one part of each task in one group."""
+    tiles = _emit_tiles(module)
+    code = Code(module, "chunk", 2)
+    job, number = Record(code.arguments[0], Job), code.arguments[1]
+    group, part = number // job.parts, number % job.parts
+    with code.count(job.size * group // job.groups, job.size * (group + 1) // job.groups) as task:
+        code.call(tiles, job.address, task, part)
+    return code.finish()
+
+
+def _emit_share(module: Ir, pool_address: int, chunk: Code) -> Code:
+    """share(job, seat): run this seat's chunks, then help the other seats.
 
     Starting on the same part each time keeps it in that core's cache.
     """
-    code = Code(module, "share", 3)
-    pool, words, own = code.arguments
+    code = Code(module, "share", 2)
+    pool, job, own = code.word(pool_address), Record(code.arguments[0], Job), code.arguments[1]
     team = pool[_TEAM]
     with code.when(own < team), code.count(own, own + team) as turn:
         seat = turn % team
-        end = words[program.CHUNKS] * (seat + 1) // team
+        end = job.groups * job.parts * (seat + 1) // team
         with code.loop() as leave_if:
             number = pool.field(seat_position(seat) + _NEXT_CHUNK).atomic("add", 1)
             leave_if(number >= end)
-            code.call(chunk, words, pool[_STREAMS], number)
+            code.call(chunk, job.address, number)
     _drain_streaming_stores(code)
     return code.finish()
 
 
-def _emit_worker(module: Any, share: Code) -> Code:
-    """worker(seat): join each job; between jobs spin briefly, then sleep on the seat's lock."""
-    code = Code(module, WORKER, 1)
-    (seat,) = code.arguments
-    pool = seat[SEAT_POOL]
+def _emit_worker(module: Ir, pool_address: int, share: Code) -> Code:
+    """worker(number): join each job; between jobs spin briefly, then sleep on the seat's lock."""
+    code = Code(module, "worker", 1)
+    pool, (number,) = code.word(pool_address), code.arguments
+    seat = pool.field(seat_position(number))
     epoch, asleep = pool.field(_EPOCH), seat.field(_ASLEEP)
-    with code.loop():
+    seat[NATIVE_ID] = code.call("PyThread_get_thread_native_id")
+    with code.loop() as retire_if:
         seen = epoch.atomic_load()
+        retire_if(pool.field(_QUIT).atomic_load().differs(0))
         pool.field(_INSIDE).atomic("add", 1)
-        words = pool.field(_PROGRAM).atomic_load()
-        with code.when(words.differs(0)):
-            code.call(share, pool, words, seat[SEAT_NUMBER])
+        job = pool.field(_JOB).atomic_load()
+        with code.when(job.differs(0)):
+            code.call(share, job, number)
         pool.field(_INSIDE).atomic("sub", 1)
-        spins = Variable(code, code.select(seat[SEAT_NUMBER] < pool[_TEAM], _SPINS, 0))
+        spins = Variable(code, code.select(number < pool[_TEAM], _SPINS, 0))
         with code.loop() as leave_if:
             leave_if(spins.get() <= 0)
             leave_if(epoch.atomic_load().differs(seen))
@@ -162,89 +162,81 @@ def _emit_worker(module: Any, share: Code) -> Code:
             with code.when(epoch.atomic_load().differs(seen)):
                 owed.set(code.select(asleep.atomic("xchg", 0).equals(0), 1, 0))
             with code.when(owed.get().equals(1)):
-                code.call("PyThread_acquire_lock", seat[SEAT_LOCK], 1)
+                code.call("PyThread_acquire_lock", seat[_LOCK], 1)
+    pool.field(_ALIVE).atomic("sub", 1)
     return code.finish()
 
 
-def _emit_run(module: Any, chunk: Code, share: Code) -> Code:
-    """run(pool, program, streams): with the workers if they are free, and otherwise alone."""
-    code = Code(module, "run", 3)
-    pool, words, streams = code.arguments
-    chunks, team = words[program.CHUNKS], code.least(words[program.THREADS], pool[THREAD_LIMIT])
-    with code.when(team > 1), code.when(pool.field(_BUSY).atomic("xchg", 1).equals(0)):
-        pool[_STREAMS], pool[_TEAM] = streams, team
+def _wake(code: Code, pool: Word, team: Word) -> None:
+    with code.count(1, team) as number:
+        seat = pool.field(seat_position(number))
+        with code.when(seat.field(_ASLEEP).atomic("xchg", 0).equals(1)):
+            code.call("PyThread_release_lock", seat[_LOCK])
+
+
+def _hire(code: Code, pool: Word, team: Word, worker: Code) -> None:
+    """Start the workers that a team lacks. If the system refuses one, the others do its part."""
+    with code.count(code.greatest(pool[_SEATS], 1), team) as number:
+        pool[_SEATS] = number + 1
+        seat = pool.field(seat_position(number))
+        with code.when(seat[_LOCK].equals(0)):
+            seat[_LOCK] = code.call("PyThread_allocate_lock")
+        with code.when(seat[_LOCK].differs(0)):
+            code.call("PyThread_acquire_lock", seat[_LOCK], 0)
+            started = code.call("PyThread_start_new_thread", code.word(worker), number)
+            with code.when((started & 0xFFFFFFFF).differs(0xFFFFFFFF)):
+                pool.field(_ALIVE).atomic("add", 1)
+
+
+def _emit_retire(module: Ir, pool_address: int) -> None:
+    """retire(): end the workers, and keep the pool until the caller clears `BUSY`."""
+    code = Code(module, "retire", 0)
+    pool = code.word(pool_address)
+    with code.loop() as leave_if:
+        leave_if(pool.field(BUSY).atomic("xchg", 1).equals(0))
+        _nap(code, pool)
+    pool.field(_QUIT).atomic("xchg", 1)
+    pool.field(_EPOCH).atomic("add", 1)
+    _wake(code, pool, pool[_SEATS])
+    with code.loop() as leave_if:
+        leave_if(pool.field(_ALIVE).atomic_load().equals(0))
+        _nap(code, pool)
+    pool[_QUIT] = pool[_SEATS] = 0
+    code.finish()
+
+
+def emit_run(module: Ir, pool_address: int) -> Code:
+    """run(job): with the workers if they are free, and otherwise alone."""
+    chunk = _emit_chunk(module)
+    share = _emit_share(module, pool_address, chunk)
+    worker = _emit_worker(module, pool_address, share)
+    _emit_retire(module, pool_address)
+    code = Code(module, "run", 1)
+    pool, job = code.word(pool_address), Record(code.arguments[0], Job)
+    chunks, team = job.groups * job.parts, code.least(job.threads, pool[THREAD_LIMIT])
+    with code.when(team > 1), code.when(pool.field(BUSY).atomic("xchg", 1).equals(0)):
+        pool[_TEAM] = team
         with code.count(0, team) as seat:
             pool[seat_position(seat) + _NEXT_CHUNK] = chunks * seat // team
-        pool.field(_PROGRAM).atomic("xchg", words)
+        pool.field(_JOB).atomic("xchg", job.address)
         epoch = pool.field(_EPOCH).atomic("add", 1)
+        _hire(code, pool, team, worker)
         # A wake-up costs more than a short job gains, unless more jobs follow to repay it.
-        worth_waking = code.builder.or_(
-            words[program.THREADS] >= _LONG_JOB, (epoch % _WAKE_PERIOD).equals(0)
-        )
-        with code.when(worth_waking), code.count(1, team) as seat:
-            position = seat_position(seat)
-            with code.when(pool.field(position + _ASLEEP).atomic("xchg", 0).equals(1)):
-                code.call("PyThread_release_lock", pool[position + SEAT_LOCK])
-        code.call(share, pool, words, 0)
+        with code.when(code.any(job.threads >= _LONG_JOB, (epoch % _WAKE_PERIOD).equals(0))):
+            _wake(code, pool, team)
+        code.call(share, job.address, 0)
         # Every chunk is taken. A worker that has not joined by now is not waited for.
-        pool.field(_PROGRAM).atomic("xchg", 0)
+        pool.field(_JOB).atomic("xchg", 0)
         spins = Variable(code, _SPINS)
         with code.loop() as leave_if:
             leave_if(pool.field(_INSIDE).atomic_load().equals(0))
             _pause(code)
             spins.add(-1)
             with code.when(spins.get() < 0):
-                code.call("PyThread_acquire_lock_timed", pool[NAP_LOCK], _NAP_MICROSECONDS, 0)
-        pool.field(_BUSY).atomic("xchg", 0)
+                _nap(code, pool)
+        pool.field(BUSY).atomic("xchg", 0)
         code.finish()
     with code.count(0, chunks) as number:
-        code.call(chunk, words, streams, number)
+        code.call(chunk, job.address, number)
     _drain_streaming_stores(code)
     return code.finish()
-
-
-def _check_guards(code: Code, words: Word, arguments: Word) -> None:
-    """Return 0 unless the source and destination are as planned, and lie apart."""
-
-    def refuse_if(test: Any) -> None:
-        with code.when(test):
-            code.finish(code.call("PyLong_FromSsize_t", 0))
-
-    guard, extents = words.field(words[program.GUARDS]), []
-    for array in (arguments[1], arguments[2]):
-        rank = guard[program.RANK]
-        refuse_if(array[_DTYPE].differs(guard[program.DTYPE]))
-        refuse_if(array.int32(_RANK).differs(rank))
-        with code.count(0, rank) as axis:
-            refuse_if(array[_SIZES][axis].differs(guard[axis * 2 + program.GUARD_SIZE]))
-            refuse_if(array[_STRIDES][axis].differs(guard[axis * 2 + program.GUARD_SIZE + 1]))
-        extents.append((array[_DATA] + guard[program.LOW], array[_DATA] + guard[program.HIGH]))
-        guard = guard.field(rank * 2 + program.GUARD_SIZE)
-    refuse_if((array.int32(_FLAGS) & _WRITEABLE).equals(0))
-    (src_low, src_high), (dst_low, dst_high) = extents
-    with code.when(src_low < dst_high):
-        refuse_if(dst_low < src_high)
-
-
-def _emit_entry(module: Any, run: Code) -> Code:
-    """A builtin `entry(program, *arrays)`, bound to the pool's address, in the fastcall style.
-
-    It reads the arrays' fields itself: asking Python for them costs more than a small copy.
-    """
-    code = Code(module, ENTRY, 3)
-    bound, arguments, _ = code.arguments
-    pool, words = code.call("PyLong_AsVoidPtr", bound), code.call("PyBytes_AsString", arguments[0])
-    with code.when(words[program.GUARDS] > 0):
-        _check_guards(code, words, arguments)
-    streams = code.scratch(words[program.STREAMS])
-    with code.count(0, words[program.STREAMS]) as stream:
-        record = words.field(stream * 2 + program.HEADER_SIZE)
-        streams[stream] = arguments[record[0] + 1][_DATA] + record[1]
-    with code.builder.if_else(words[program.THREADS] > 0) as (long, short):
-        with long:
-            state = code.call("PyEval_SaveThread")
-            code.call(run, pool, words, streams)
-            code.call("PyEval_RestoreThread", state)
-        with short:
-            code.call(run, pool, words, streams)
-    return code.finish(code.call("PyLong_FromSsize_t", 1))

@@ -1,11 +1,10 @@
 """Building a vector from scattered source bytes, with wide loads and constant shuffles."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
 
 from llvmlite import ir
 
-from stridecut.kernels.cpu.code import I8, I32, Code, Word
+from stridecut.kernels.cpu.code import I8, I32, Code, Ir, Word
 from stridecut.kernels.cpu.pattern import LANE
 
 type Source = tuple[Hashable, int] | None
@@ -16,7 +15,7 @@ type Window = tuple[Hashable, int, int]
 _PICKS = [I32(pick) for pick in range(4 * LANE)]  # shared, since each caches its own text
 
 
-def vector_type(width: int) -> Any:
+def vector_type(width: int) -> Ir:
     return ir.VectorType(I8, width)
 
 
@@ -30,21 +29,19 @@ class Gatherer:
     No load reaches outside the first and last byte that the block needs from its base.
     """
 
-    def __init__(
-        self, code: Code, address: Callable[[Any], Word], needed: Iterable[Source]
-    ) -> None:
+    def __init__(self, code: Code, address: Callable[[Ir], Word], needed: Iterable[Source]) -> None:
         self.builder, self.address = code.builder, address
         self.hulls: dict[Hashable, tuple[int, int]] = {}
         for base, offset in filter(None, needed):
             low, high = self.hulls.get(base, (offset, offset + 1))
             self.hulls[base] = min(low, offset), max(high, offset + 1)
-        self.loaded: dict[Any, Any] = {}
+        self.loaded: dict[Ir, Ir] = {}
 
-    def shuffle(self, left: Any, right: Any, picks: Sequence[int]) -> Any:
+    def shuffle(self, left: Ir, right: Ir, picks: Sequence[int]) -> Ir:
         mask = ir.Constant(ir.VectorType(I32, len(picks)), [_PICKS[pick] for pick in picks])
         return self.builder.shuffle_vector(left, right, mask)
 
-    def _load(self, window: Window, padded: int) -> Any:
+    def _load(self, window: Window, padded: int) -> Ir:
         if (window, padded) not in self.loaded:
             base, offset, width = window
             if padded == width:
@@ -76,7 +73,7 @@ class Gatherer:
             windows += [(base, min(start, high - width), width) for start in starts]
         return windows
 
-    def _joined(self, windows: Sequence[Window]) -> Any:
+    def _joined(self, windows: Sequence[Window]) -> Ir:
         """Return a vector with one window in each lane."""
         if len(windows) == 1:
             return self._load(windows[0], LANE)
@@ -88,8 +85,8 @@ class Gatherer:
             self.loaded[first, second] = self.shuffle(*halves, range(2 * LANE))
         return self.loaded[first, second]
 
-    def gather(self, sources: Sequence[Source]) -> Any:
-        """Return the vector of these bytes. Their number is a power of two, up to two lanes."""
+    def gather(self, sources: Sequence[Source]) -> Ir:
+        """Return the vector of these bytes: a power of two, and at most two lanes if scattered."""
         width, first = len(sources), sources[0]
         if not any(sources):
             return vector_type(width)(None)
@@ -113,7 +110,7 @@ class Gatherer:
             result = self.shuffle(result, self._joined(current), picks)
         return result if width == total else self.shuffle(result, result, range(width))
 
-    def transpose(self, vectors: list[Any], item: int) -> list[Any]:
+    def transpose(self, vectors: list[Ir], item: int) -> list[Ir]:
         """Transpose a square of `item`-byte elements in each lane, by rounds of interleaving."""
         half, total = len(vectors) // 2, vectors[0].type.count
         masks = [

@@ -1,208 +1,258 @@
-"""Running copies on kernels: when one pays, and the cache of plans.
+"""Running copies on kernels. Each function tells whether it did; if not, NumPy is to do the work.
 
-Each function returns whether it did the work; if not, the caller leaves it to NumPy.
-Operands must not overlap, and must hold plain data of one dtype.
+Nothing of the compiler is loaded until the copies left to NumPy have earned it.
 """
 
-import ctypes
-import os
-import sys
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
-from stridecut.kernels.cpu.pattern import Pattern
-from stridecut.kernels.cpu.program import Task, encode, threads_wanted, with_guards
-from stridecut.kernels.cpu.tasks import copy_tasks, gradient_tasks
-from stridecut.kernels.cpu.threads import LOCK
-from stridecut.kernels.loops import Nest, plan_loops
+from stridecut import raw_memory
+from stridecut.kernels.cpu import earning
+from stridecut.kernels.cpu.pattern import ITEM_SIZES, ElementCast
+from stridecut.kernels.cpu.threads import cache_bytes
+
+if TYPE_CHECKING:
+    from stridecut.kernels.cpu import library, pool, tables
 
 TINY_BYTES = 1024
-"""Below this, NumPy is done before a plan could be looked up."""
+"""Below this, NumPy is done before a kernel could be found."""
+SHARED_BYTES = 160 * 1024
+"""The bytes read and written that repay one more thread."""
 
-_PLAN_AT_ONCE_BYTES = 256 * 1024
-_COMPILE_AT_ONCE_BYTES = 1024 * 1024
-_USES_BEFORE_COMPILING = 3
-_MAX_PLANS = 1024
-_MAX_TASKS = 256
-_STREAM_BYTES = 2 * 1024 * 1024
-_CACHE_BYTES = 32 * 1024 * 1024
+CHECKED, STREAMING, MATES, _FRESH, UNIT_SHIFT = 1, 2, 4, 8, 8
+"""Options. `CHECKED` promises plain arrays of the right dtypes, which do not overlap."""
+FRESH = CHECKED | _FRESH
+"""The destination was just allocated, so the system has brought it into the cache."""
 
-SUPPORTED = sys.maxsize > 2**32 and sys.implementation.name == "cpython"
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+"""Stands for bfloat16, which NumPy lacks, in views of other libraries' arrays."""
 
+_STREAM_BYTES = 2 << 20
+_WEIGH_BYTES = 4 << 20
+_NEW_GRADIENT_BYTES = 1 << 20
+_MAX_REMEMBERED = 1024
 
-class _Plan(NamedTuple):
-    run: Callable[..., object]
-    program: bytes
-    guarded: bytes
-    """The same program for `repeat`: it first checks that the arrays are as planned."""
-    keep: object  # the code, and the dtypes that the guards point to
+type Conversion = tuple[np.dtype, ndarray | None, ndarray | None] | None
+"""The result's dtype, and a scale and a shift of float32 at the slice's rank."""
 
-
-_plans: dict[Hashable, _Plan | None] = {}
-_latest: dict[int, _Plan] = {}
-_uses: dict[Pattern, int] = {}
+run: Callable[..., bool | bytes] | None = None
+"""The entry for pairs of arrays, once it is compiled."""
+_enabled = earning.MODE != "never" and raw_memory.SOUND
+_unweighed = 0
+_missed_seconds = 0.0
 _written: dict[int, int] = {}
 _clock = 0
-
-if hasattr(os, "register_at_fork"):
-    for cache in (_plans, _latest):
-        os.register_at_fork(after_in_child=cache.clear)  # planning again restarts the workers
+_gradients_seen: set[int] = set()
 
 
-def _is_cold(out: Any, traffic: int) -> bool:
-    """Whether an output cannot be in cache, so that reading it before writing would be waste.
+def is_due(size: int) -> bool:
+    """Whether to weigh a copy that has no kernel. Only a sample is, which stands for the others."""
+    global _unweighed
+    if _unweighed + size >= _WEIGH_BYTES or earning.MODE == "always":
+        return _enabled
+    _unweighed += size
+    return False
+
+
+def _load() -> None:
+    global run, _enabled, library, pool, tables
+    try:
+        from stridecut.kernels.cpu import library, pool, tables
+    except RuntimeError, OSError, MemoryError:  # such as where executable memory is denied
+        _enabled = False
+    else:
+        run = pool.pairs
+
+
+def _attempt(
+    call: Callable[[], bool | bytes], size: int, dst: ndarray, src: ndarray, extra: float = 0
+) -> bool | None:
+    """Make a call to the entry, after compiling whatever it needs and has earned.
+
+    The job has `size` bytes like those of this pair, and saves `extra` more nanoseconds on each.
+    """
+    global _unweighed, _missed_seconds
+
+    def seconds(weighed: int) -> float:
+        shared = size * (size >= SHARED_BYTES)
+        return (earning.saving(dst, src, shared) + extra) * weighed / 1e9
+
+    credit: float | None = None
+    if run is None:
+        if not is_due(size):
+            return None
+        _missed_seconds += (credit := seconds(_unweighed + size))
+        _unweighed = 0
+        if _missed_seconds < earning.LOAD_SECONDS and earning.MODE != "always":
+            return None
+        earning.uninterrupted(_load)
+        if run is None:
+            return None
+        credit += earning.KERNEL_SECONDS
+    while isinstance(outcome := call(), bytes):
+        if (credit := library.earn(outcome, seconds(size) if credit is None else credit)) is None:
+            return None
+    return outcome
+
+
+def _streaming(out: ndarray, size: int, fresh: bool) -> int:
+    """Return `STREAMING` if an output cannot be in cache, so that reading it first would be waste.
 
     It cannot if the copy outgrows the cache, or if a cacheful has moved since we last wrote it.
     """
     global _clock
-    address = _address(out)
-    if len(_written) >= _MAX_PLANS:
+    if fresh or size < _STREAM_BYTES or not _enabled:
+        return 0
+    address = raw_memory.address_of(out)
+    if len(_written) >= _MAX_REMEMBERED:
         _written.clear()
     since = _clock - _written.get(address, _clock)
-    _clock += traffic
-    _written[address] = _clock
-    return since + traffic > _CACHE_BYTES
+    _written[address] = _clock = _clock + 2 * size
+    return STREAMING * (since + 2 * size > cache_bytes())
 
 
-def _make_plan(
-    key: Hashable, size: int, make_tasks: Callable[[], list[Task]], *operands: Any
-) -> _Plan | None:
-    """Plan and compile, unless this may be a one-off that is too small to repay it."""
-    if len(_plans) >= _MAX_PLANS:
-        _plans.clear()
-        _latest.clear()
-    seen = key in _plans
-    _plans[key] = None
-    if not SUPPORTED or (size < _PLAN_AT_ONCE_BYTES and not seen):
-        return None
-    tasks = make_tasks()
-    if not 0 < len(tasks) <= _MAX_TASKS:
-        return None
-    if len(_uses) >= _MAX_PLANS:
-        _uses.clear()
-    gain = _USES_BEFORE_COMPILING if size >= _COMPILE_AT_ONCE_BYTES else 1 + seen
-    patterns = {task.pattern for task in tasks}
-    uses = {pattern: _uses.get(pattern, 0) + gain for pattern in patterns}
-    _uses.update(uses)
-    if min(uses.values()) < _USES_BEFORE_COMPILING:
-        return None
-    with LOCK:
-        from stridecut.kernels.cpu import jit, pool
+def copy(dst: ndarray, src: ndarray, size: int, options: int) -> bool | None:
+    """Copy `size` bytes. Unless `CHECKED`, the arrays may be any two.
 
-    kernels = [jit.kernel_for(task.pattern) for task in tasks]
-    program = encode(tasks, [kernel.address for kernel in kernels])
-    guarded = with_guards(program, operands)
-    pool.resize(threads_wanted(program))
-    plan = _plans[key] = _Plan(
-        pool.run_program, program, guarded, (kernels, [x.dtype for x in operands])
-    )
-    return plan
-
-
-def _nest(dst: Any, src: Any, dst_origin: int = 0, src_origin: int = 0) -> Nest | None:
-    """Return the loops for a copy, or `None` if the destination may overlap itself."""
-    nest = plan_loops(dst.shape, dst.strides, src.strides, dst.itemsize)
-    span = nest.run
-    for loop in reversed(nest.loops):
-        if loop.dst < span:
-            return None
-        span += (loop.count - 1) * loop.dst
-    return Nest(nest.loops, nest.run, nest.dst_offset + dst_origin, nest.src_offset + src_origin)
-
-
-def _address(array: Any) -> int:
-    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
-
-
-def _copy(dst: Any, src: Any, fresh: bool = False) -> bool:
-    """Copy between NumPy arrays of one shape. A `fresh` destination was just allocated."""
-    size, dtype = dst.nbytes, dst.dtype
-    streaming = size >= _STREAM_BYTES and not fresh and _is_cold(dst, 2 * size)
-    key = (dst.shape, dst.strides, src.strides, dtype, streaming)
-    plan = _plans.get(key) or _make_plan(
-        key,
-        size,
-        lambda: copy_tasks([nest], streaming) if (nest := _nest(dst, src)) else [],
-        src,
-        dst,
-    )
-    if plan is None:
-        return False
-    if size < _STREAM_BYTES and dtype.names is None:  # a record's padding may not be ours to write
-        _latest[size] = plan
-    plan.run(plan.program, src, dst)
-    return True
-
-
-def repeat(dst: Any, src: Any, size: int) -> object:
-    """Copy between any two `ndarray`s, if they are like the last pair of this size, and apart.
-
-    The generated code checks all that, so a small copy in a loop costs no more than NumPy's.
+    `False` says that they are not alike and apart, and `None` only that no kernel is at hand.
     """
-    plan = _latest.get(size)
-    return plan and plan.run(plan.guarded, src, dst)
+    if size >= _STREAM_BYTES:
+        options |= _streaming(dst, size, options == FRESH)
+    if run is None:
+        if not is_due(size) or dst.shape != src.shape:
+            return None
+    elif type(outcome := run(options, None, src, dst)) is bool:
+        return outcome
+    return _copy_when_earned(dst, src, size, options)
 
 
-def copy_many(dsts: Sequence[Any], srcs: Sequence[Any], fresh: bool) -> bool:
-    """Copy several non-empty views of one array, in one pass over it."""
-    size = sum([dst.nbytes for dst in dsts])
-    streaming = size >= _STREAM_BYTES and not fresh and _is_cold(dsts[0], 2 * size)
-    origins = [_address(src) - _address(srcs[0]) for src in srcs]
-    operands = list(zip(dsts, srcs, origins, strict=True))
-    key = (size, streaming, *[(d.shape, d.strides, s.strides, origin) for d, s, origin in operands])
+def _copy_when_earned(dst: ndarray, src: ndarray, size: int, options: int) -> bool | None:
+    return _attempt(lambda: pool.pairs(options, None, src, dst), size, dst, src)
 
-    def make_tasks() -> list[Task]:
-        nests = [nest for d, s, origin in operands if (nest := _nest(d, s, src_origin=origin))]
-        return copy_tasks(nests, streaming) if len(nests) == len(dsts) else []
 
-    plan = _plans.get(key) or _make_plan(key, size, make_tasks)
-    if plan is None:
+class _Casting(NamedTuple):
+    cast: ElementCast | None
+    terms: ndarray | None
+    """The scales, and then the shifts, along a new first axis."""
+    saving: float
+
+
+_PLAIN = _Casting(None, None, 0)
+
+
+@lru_cache(maxsize=64)
+def _name(dtype: np.dtype) -> str:
+    name = "bfloat16" if dtype == BFLOAT16 else dtype.name
+    return name if name in ITEM_SIZES and dtype.isnative else ""
+
+
+def _casting(source: np.dtype, conversion: Conversion) -> _Casting | None:
+    """Return a conversion as kernels take it, or `None` if they have no such cast."""
+    if conversion is None:
+        return _PLAIN
+    dtype, scale, shift = conversion
+    cast = ElementCast(_name(source), _name(dtype), scale is not None, shift is not None)
+    if not cast.source or "float" not in cast.target:
+        return None
+    given = [term for term in (scale, shift) if term is not None]
+    saving = earning.CAST_ELEMENT * (1 + len(given)) / dtype.itemsize
+    if not given:
+        return _Casting(cast, None, saving)
+    terms = np.array(given if given[0].shape == given[-1].shape else np.broadcast_arrays(*given))
+    # Which of two NaNs a product keeps is NumPy's own affair.
+    return None if np.isnan(terms).any() else _Casting(cast, terms, saving)
+
+
+def copy_all(
+    dsts: Sequence[ndarray], srcs: Sequence[ndarray], size: int, conversion: Conversion, fresh: bool
+) -> bool:
+    """Copy checked pairs, of `size` bytes together, as one job."""
+    if (casting := _casting(srcs[0].dtype, conversion)) is None:
         return False
-    plan.run(plan.program, srcs[0], *dsts)
-    return True
+    options = CHECKED | _streaming(dsts[0], size, fresh) | (0 if casting.cast else MATES)
+
+    def call() -> bool | bytes:
+        unit = tables.cast_unit(casting.cast) << UNIT_SHIFT
+        return pool.pairs(options | unit, casting.terms, *srcs, *dsts)
+
+    return bool(_attempt(call, size, dsts[0], srcs[0], casting.saving))
 
 
-def gradient(whole: Any, part: Any, src: Any, fresh: bool, zeroed: bool) -> bool:
+def copy_placed(
+    dst: ndarray,
+    items: ndarray,
+    src: ndarray,
+    offsets: ndarray | int,
+    conversion: Conversion,
+    fresh: bool,
+) -> bool:
+    """Fill each of `dst[items]` from the corner of `src`, moved on by its offset in bytes."""
+    if (casting := _casting(src.dtype, conversion)) is None:
+        return False
+    first = dst[0, ...]
+    options = _streaming(dst, size := first.nbytes * len(items), fresh)
+
+    def call() -> bool | bytes:
+        table, _ = tables.window_boxes(dst, src, casting.terms, tables.cast_unit(casting.cast), 1)
+        places = tables.places(items * dst.strides[0], offsets)
+        return pool.boxes(options, casting.terms, src, dst, table, places)
+
+    return bool(_attempt(call, size, first, src, casting.saving + earning.WINDOW / first.nbytes))
+
+
+def copy_boxes(
+    dst: ndarray,
+    items: ndarray,
+    dst_corners: ndarray,
+    src: ndarray,
+    src_corners: ndarray,
+    counts: ndarray,
+    conversion: Conversion,
+) -> bool:
+    """Copy a box of `src` into each of `dst[items]`. The tables have a column for each axis."""
+    if (casting := _casting(src.dtype, conversion)) is None:
+        return False
+    first = dst[0, ...]
+
+    def call() -> bool | bytes:
+        unit = tables.cast_unit(casting.cast)
+        table, levels = tables.window_boxes(dst, src, casting.terms, unit, len(items))
+        levels[..., 0] = counts
+        _, dst_strides, src_strides, term_strides = levels[0].T
+        table[:, 1] = dst_corners @ dst_strides + items * dst.strides[0]
+        table[:, 2], table[:, 3] = src_corners @ src_strides, dst_corners @ term_strides
+        return pool.boxes(0, casting.terms, src, dst, table, None)
+
+    extra = casting.saving + earning.PADDED_WINDOW / first.nbytes
+    return bool(_attempt(call, first.nbytes * len(items), first, src, extra))
+
+
+def gradient(whole: ndarray, part: ndarray, src: ndarray, fresh: bool, zeroed: bool) -> bool:
     """Copy `src` to `part`, a non-empty view of the dense array `whole`, and clear the rest."""
-    size = whole.nbytes
-    streaming = size >= _STREAM_BYTES and not fresh and _is_cold(whole, size + src.nbytes)
-    origin = _address(part) - _address(whole)
-    key = (part.shape, part.strides, src.strides, part.itemsize, size, origin, zeroed, streaming)
-
-    def make_tasks() -> list[Task]:
-        nest = _nest(part, src, dst_origin=origin)
-        return gradient_tasks(nest, size, zeroed, streaming) if nest else []
-
-    plan = _plans.get(key) or _make_plan(key, size, make_tasks)
-    if plan is None:
+    if not _enabled:
         return False
-    plan.run(plan.program, src, whole)
-    return True
+    size, origin = whole.nbytes, raw_memory.address_of(part) - raw_memory.address_of(whole)
+    layout = (part.shape, part.strides, src.strides, part.itemsize, origin, size, zeroed)
+    if (
+        size < _NEW_GRADIENT_BYTES
+        and earning.MODE != "always"
+        and hash(layout) not in _gradients_seen
+    ):
+        if len(_gradients_seen) >= _MAX_REMEMBERED:
+            _gradients_seen.clear()
+        _gradients_seen.add(hash(layout))
+        return False  # two passes are quicker than making a table that is used once
+    options = _streaming(whole, size, fresh)
 
+    def call() -> bool | bytes:
+        table, may_stream = tables.gradient(*layout)
+        return pool.boxes(options * may_stream, None, src, whole, table, None)
 
-CHECKED, FRESH, SHARED_BYTES = 1, 3, 160 * 1024
-BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
-run: Any = True
-
-
-def is_due(size: int) -> bool:
-    return True
-
-
-def copy(dst: Any, src: Any, size: int, options: int) -> bool | None:
-    if not options:
-        return bool(repeat(dst, src, size))
-    return not src.dtype.hasobject and _copy(dst, src, options == FRESH)
-
-
-def copy_all(dsts: Any, srcs: Any, size: int, conversion: Any, fresh: bool) -> bool:
-    return conversion is None and all(d.size for d in dsts) and copy_many(dsts, srcs, fresh)
-
-
-def copy_placed(*_: Any) -> bool:
-    return False
-
-
-copy_boxes = copy_placed
+    # Until the compiler is loaded, the copy that stands in for this one does the earning.
+    return (run is not None or earning.MODE == "always") and bool(
+        _attempt(call, src.nbytes, part, src, earning.CLEARED_BYTE)
+    )

@@ -113,6 +113,8 @@ def _astype(x: ndarray, dtype: np.dtype) -> ndarray:
         x = np.asarray(x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     if dtype == BFLOAT16 != x.dtype:
         return _to_bfloat16(x.astype(np.float32))
+    if dtype.itemsize == 2 and "bfloat16" in (x.dtype.type.__name__, dtype.type.__name__):
+        x = x.astype(np.float32)  # as PyTorch and JAX do, where ml_dtypes has ways of its own
     return x.astype(dtype, copy=False)
 
 

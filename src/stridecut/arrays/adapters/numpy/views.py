@@ -8,6 +8,7 @@ from functools import cache
 from numpy import asarray, matrix, ndarray
 
 from stridecut.arrays.adapter import Array
+from stridecut.core.plain_text import plain_view_index
 from stridecut.errors import SliceError
 from stridecut.lazy import load
 
@@ -22,7 +23,11 @@ def view(x: ndarray, spec: Array) -> ndarray:
             shared = base is x or (base is x.base and base is not None)
             if shared and type(taken) is ndarray is type(x) and not x.dtype.hasobject:
                 return taken
-        elif (index := getattr(spec, "numpy_index", None)) is not None and type(x) is ndarray:
+        elif type(x) is ndarray and (
+            index := plain_view_index(spec)
+            if type(spec) is str
+            else getattr(spec, "numpy_index", None)
+        ):
             return x[index]  # type: ignore[no-any-return]
     except Exception:
         pass  # the engine does it, or words the error

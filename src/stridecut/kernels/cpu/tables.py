@@ -1,0 +1,65 @@
+"""The tables that describe casts, windows and gradients to the generated entry."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy import ndarray
+
+from stridecut.kernels.cpu.cells import ONCE, Cell
+from stridecut.kernels.cpu.gradients import gradient_pieces
+from stridecut.kernels.cpu.library import unit_number
+from stridecut.kernels.cpu.pattern import ITEM_SIZES, ElementCast
+from stridecut.kernels.cpu.records import PLACES_AHEAD, Box, Level
+from stridecut.kernels.loops import plan_loops
+
+_HEAD, _LEVEL = len(Box._fields), len(Level._fields)
+
+
+@lru_cache(maxsize=256)
+def cast_unit(cast: ElementCast | None) -> int:
+    return unit_number(Cell(ITEM_SIZES[cast.target], cast)) if cast else 0
+
+
+def window_boxes(
+    dst: ndarray, src: ndarray, terms: ndarray | None, unit: int, count: int
+) -> tuple[ndarray, ndarray]:
+    """Return a table of copies from `src` to all of `dst[0]`, and a view of their axes' levels."""
+    term_strides: Sequence[int] = [0] * src.ndim
+    if terms is not None:
+        axes = zip(terms.shape[1:], terms.strides[1:], strict=True)
+        term_strides = [stride * (size > 1) for size, stride in axes]
+    words = [*Box(unit, 0, 0, 0)]
+    for level in zip(dst.shape[1:], dst.strides[1:], src.strides, term_strides, strict=True):
+        words += level
+    table = np.empty((count, len(words) + _LEVEL), np.int64)
+    table[:] = [*words, *Level(1 if unit else src.itemsize, 1, 1)]
+    return table, table[:, _HEAD:-_LEVEL].reshape(count, src.ndim, _LEVEL)
+
+
+def places(dst_offsets: ndarray, src_offsets: ndarray | int) -> ndarray:
+    table = np.zeros((len(dst_offsets) + PLACES_AHEAD, 2), np.int64)
+    table[:-PLACES_AHEAD, 0], table[:-PLACES_AHEAD, 1] = dst_offsets, src_offsets
+    return table
+
+
+@lru_cache(maxsize=1024)
+def gradient(
+    shape: tuple[int, ...],
+    dst_strides: tuple[int, ...],
+    src_strides: tuple[int, ...],
+    itemsize: int,
+    origin: int,
+    size: int,
+    zeroed: bool,
+) -> tuple[ndarray, bool]:
+    """Return the table for a slice at `origin` in `size` bytes, and whether it may be streamed."""
+    nest = plan_loops(shape, dst_strides, src_strides, itemsize)
+    nest = nest._replace(dst_offset=nest.dst_offset + origin)
+    pieces, may_stream = gradient_pieces(nest, size, zeroed)
+    depth = max([len(piece.levels) for piece in pieces])
+    rows = [
+        [Box(unit_number(cell), dst, src, 0), *[ONCE] * (depth - len(levels)), *levels[::-1]]
+        for cell, levels, dst, src in pieces
+    ]
+    return np.array(rows, np.int64).reshape(len(rows), -1), may_stream
