@@ -46,7 +46,7 @@ class Caster:
         """Return the vector of these scales and that of their shifts, of those that there are."""
         key = tuple(terms)
         if key not in self.loaded:
-            distances = [0, self.shift][: self.cast.scaled + self.cast.shifted]
+            distances = (0, self.shift)[: self.cast.scaled + self.cast.shifted]
             places = [term for term in terms if term]
             self.loaded[key] = [self._vector(places, distance) for distance in distances]
         return self.loaded[key]

@@ -142,12 +142,12 @@ def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> None:
             count, level = src[numpy.SIZES][axis], level_at(axes, axis)
             _refuse_if(code, job, dst[numpy.SIZES][axis].differs(count))
             strides = [array[numpy.STRIDES][axis] for array in (dst, src)]
-            nests.write(level, [count, *strides, code.word(0)])
+            nests.write(level, [count, *strides, 0])
             with code.when(term.differs(0)), code.when(terms[numpy.SIZES][axis + 1] > 1):
                 level.term = terms[numpy.STRIDES][axis + 1]
         # Unless it is cast, an element is only one more axis, of bytes.
         item = code.select(unit.equals(0), dtype[numpy.ITEMSIZE], 1)
-        nests.write(level_at(axes, rank), [item, *map(code.word, (1, 1, 0))])
+        nests.write(level_at(axes, rank), [item, 1, 1, 0])
         starts = dst[numpy.DATA], src[numpy.DATA]
         with code.when(unchecked):
             record = (dtype[numpy.KIND] & 0xFF).equals(ord("V"))  # its padding may not be ours

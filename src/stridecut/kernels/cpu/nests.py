@@ -4,6 +4,8 @@ A kind is a few words: the unit and whether to stream, the mates, and then each 
 counts rounded down and long strides forgotten. Copies of one kind share a plan at any size.
 """
 
+from collections.abc import Sequence
+
 from llvmlite import ir
 
 from stridecut.kernels.cpu.cells import MAX_CELL
@@ -41,7 +43,7 @@ def read(level: Record) -> list[Word]:
     return [level.address[position] for position in range(LEVEL_WORDS)]
 
 
-def write(level: Record, values: list[Word] | Level) -> None:
+def write(level: Record, values: Sequence[Word | int]) -> None:
     for position, value in enumerate(values):
         level.address[position] = value
 

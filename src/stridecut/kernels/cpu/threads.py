@@ -42,7 +42,7 @@ def set_num_threads(count: int | None) -> None:
     """
     global _chosen
     integral = hasattr(count, "__index__") and not (
-        isinstance(count, bool) or getattr(count, "ndim", 0)
+        isinstance(count, bool) or getattr(count, "ndim", False)
     )
     if count is not None and not (integral and count >= 1):
         raise SliceError(f"the number of threads must be an integer from 1 up, not {quoted(count)}")

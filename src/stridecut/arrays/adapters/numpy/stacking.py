@@ -200,7 +200,7 @@ class _Cutter:
             return
         bounds = np.stack([leads, leads + counts, firsts, firsts + counts], 1).tolist()
         for item, (low, high, first, stop) in zip(items.tolist(), bounds, strict=True):
-            part: tuple[Array, ...] = tuple(map(slice, low, high, strict=True))
+            part: Array = tuple(map(slice, low, high, strict=True))
             source = x[(*map(slice, first, stop, strict=True), ...)]
             _write(
                 self.result[(item, *part, ...)],

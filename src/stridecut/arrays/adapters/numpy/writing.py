@@ -53,10 +53,8 @@ def write_out(out: Array, source: ndarray) -> ndarray:
 def write_alike(target: ndarray, source: ndarray) -> bool:
     """Copy between two `ndarray`s, if that needs no check but the quickest. Tell whether it did."""
     size = source.nbytes
-    if size >= TINY_BYTES and (size >= SHARED_BYTES or not source.flags.c_contiguous):
-        done = transfers.copy(target, source, size, 0)
-        if done is not None:
-            return done
+    if size >= TINY_BYTES and (done := transfers.copy(target, source, size, 0)) is not None:
+        return done
     shape = source.shape
     if target.dtype is not source.dtype or target.shape != shape:
         return False
