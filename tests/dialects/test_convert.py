@@ -60,7 +60,7 @@ def test_a_known_shape_takes_one_slice_or_is_past_a_limit(target):
             check(chain, indices, sizes)
             slices = [op for op in chain if op.name not in HELPERS]
             assert all(op.name.startswith(target.partition(":")[0]) for op in slices)
-            assert len(slices) <= 1 or len({op.dim for op in slices}) == len(slices)
+            assert len(slices) <= 1 or len({op.entry_axes()[0] for op in slices}) == len(slices)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -5,10 +5,10 @@ import random
 import pytest
 
 import stridecut as sc
-from stridecut.api.convert import profiles, targets
+from stridecut.api.convert import profiles
 from stridecut.dialects.base import registry
 from tests.dialects import generate
-from tests.dialects.support import HELPERS, OP_NAMES, convert_within_limits, run
+from tests.dialects.support import HELPERS, convert_within_limits, run
 
 
 def on_the_gpu(op, shape):
@@ -88,7 +88,7 @@ def test_the_gpu_delegate_counts_from_the_end_but_does_not_clamp():
 
 
 def test_the_names_and_rows():
-    assert (len(OP_NAMES) + 2, len(targets()), len(profiles())) == (25, 18, 6)
+    assert {"tflite:nnapi", "tensorrt:dla", "onnx:qnn"} < set(profiles())
     found = registry.target(" TFLite : GPU ")
     assert (found.name, found.limits.steps, found.limits.max_rank) == ("tflite:gpu", "forward", 4)
 

@@ -62,8 +62,6 @@ def _write_without_steps(plan: Plan) -> list[Op]:
 
 
 _HEADER = '''\
-import math
-
 import numpy as np
 import onnxruntime
 from onnx import helper, numpy_helper
@@ -114,7 +112,9 @@ def target_at(version: str) -> Target:
         "flip": "for axis in {axes}:\n"
         '    x = run("Gather", x, range(x.shape[axis])[::-1], axis=axis)',
     }
+    header = _HEADER.replace("OPSET", str(opset))
     if opset < _STEPS_SINCE:
+        header = f"import math\n\n{header}"
         statements["subsample"] = BY_RESHAPING["subsample"]
     shape = "shape=shape" if opset < _SHAPE_AS_INPUT_SINCE else "shape"
     definitions = (
@@ -124,7 +124,6 @@ def target_at(version: str) -> Target:
         'def concat(x, y, axis):\n    return run("Concat", x, y, axis=axis)',
         *RESHAPING,
     )
-    header = _HEADER.replace("OPSET", str(opset))
     return Target((writer,), Source(header, statements, definitions=definitions))
 
 

@@ -333,7 +333,7 @@ class _Attempt:
 
 
 def _slices(part: AxisRange) -> bool:
-    return not part.whole and not (part.pick and part.size == 1)
+    return not part.whole and not (part.pick and part.size == 1 and part.start == 0)
 
 
 def _in_range(pick: AxisRange) -> Bool:
