@@ -74,7 +74,7 @@ class TargetRules:
 
     def presumed(self, facts: Facts, shape: Shape, names: Iterable[str] = ()) -> Facts:
         """A target with no empty tensors is never given one, so no slice is blamed for that."""
-        if not self.limits.empty:
+        if not (self.limits.empty and self.limits.empty_input):
             symbols = self.inputs.intersection(frozenset(names).union(*map(symbols_of, shape)))
             for size in (*map(Symbol, sorted(symbols)), *shape):
                 if not facts.proves(size > 0) and facts.possible(size > 0):
@@ -176,12 +176,14 @@ class TargetRules:
         if replacement:
             text = f"{self.name} cannot run {python} as written; use {', then '.join(replacement)}"
         severity: Severity = "error" if obstacle.certain else "warning"
-        return Finding(severity, "target", (), text, None, self._advice(sliced), replacement)
+        return Finding(
+            severity, "target", (), text, None, self._advice(sliced, obstacle), replacement
+        )
 
-    def _advice(self, sliced: ModelSlice) -> str | None:
+    def _advice(self, sliced: ModelSlice, obstacle: Obstacle) -> str | None:
         """Return an assumption under which the target takes the slice as it is."""
         op, shape, facts = sliced[:3]
-        wanted = [] if self.limits.empty else self.least_sizes([sliced], facts)
+        wanted = [] if obstacle.replacement else self.least_sizes([sliced], facts)
         if not self.limits.dynamic and isinstance(op, Op) and shape:
             names = sorted(self.inputs & op.symbols.union(*map(symbols_of, shape)))
             with suppress(Undecided):

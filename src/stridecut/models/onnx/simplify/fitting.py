@@ -13,7 +13,13 @@ from stridecut.models.onnx.shapes.analysis import FIXED_SIZE, input_symbols
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.models.onnx.simplify.converters import SliceInModel, described
 from stridecut.models.onnx.simplify.editing import defined_names, read_names, splice
-from stridecut.models.onnx.simplify.lowering import FLIP_BOUNDS, Lowering, Value, spans_of
+from stridecut.models.onnx.simplify.lowering import (
+    FLIP_BOUNDS,
+    Lowering,
+    Value,
+    has_foreign_step,
+    spans_of,
+)
 from stridecut.models.onnx.simplify.nodes import NodeWriter
 from stridecut.models.onnx.simplify.rewriting import remove_unread
 from stridecut.models.slices import ModelSlice
@@ -124,7 +130,8 @@ def _rewritten(
         raise NotExpressibleError(obstacle.reason)
     scope, empty = Scope(found.facts), 0 in (sliced.shape_out or ())
     spans = spans_of(op, shape, scope)
-    if taken and not empty and (op.symbols or _is_plain(op, shape, rules)):
+    taken = taken and not has_foreign_step(op, rules)
+    if taken and not empty and (op.symbols or _is_inside(op, shape)):
         return "", []
     writer.facts, writer.sources = scope.facts, found.sources
     lowering = Lowering(writer, rules, found.dtype)
@@ -138,14 +145,10 @@ def _rewritten(
     return kind, writer.finish(result, found.node.output[0])
 
 
-def _is_plain(op: Slice, shape: Shape, rules: TargetRules) -> bool:
-    """Whether the bounds are inside each axis of known size, and need no care to be read."""
+def _is_inside(op: Slice, shape: Shape) -> bool:
+    """Whether the bounds are inside each axis of known size, or spell a flip."""
     for axis, start, end, step in op.entries(shape, Scope(Facts())):
-        size = shape[axis]
-        if step == -1 and rules.limits.steps != "any":
-            if (start, end) != FLIP_BOUNDS:
-                return False
-        elif type(size) is int:
+        if type(size := shape[axis]) is int and (start, end, step) != (*FLIP_BOUNDS, -1):
             lowest = 0 if (step > 0) is True else -size - 1
             if (start >= 0) & (start < size) & (lowest <= end) & (end <= size) is not True:
                 return False

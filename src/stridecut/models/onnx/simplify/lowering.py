@@ -85,6 +85,16 @@ def write_slice(writer: NodeWriter, x: str, op: Slice) -> str:
     return writer.slice(x, starts, ends, axes, steps)
 
 
+def has_foreign_step(op: Slice, rules: TargetRules) -> bool:
+    """Converters go by the step as it is written, even where it makes no difference."""
+    lists = [items(bounds, len(op.entry_axes())) for bounds in (op.starts, op.ends, op.steps)]
+    return rules.limits.steps != "any" and any(
+        not (rules.has_flip and (start, end, step) == (*FLIP_BOUNDS, -1))
+        for start, end, step in zip(*lists, strict=True)
+        if type(step) is int and (step < 0 or (step > 1 and rules.limits.steps == "unit"))
+    )
+
+
 class Lowering:
     """Writes slices of one element type, which is 0 if unknown, under the writer's facts."""
 
@@ -181,7 +191,7 @@ class Lowering:
         else:
             self.reason = "no way of merging the axes is within its limits on rank and size"
             return None
-        if (op := self._spelled(shape, moved)) is None:
+        if (op := self._spelled(shape, moved)) is None or has_foreign_step(op, self.rules):
             return None
         if obstacle := self.rules.obstacle(ModelSlice(op, shape, self.writer.facts)):
             self.reason = obstacle.reason or self.reason

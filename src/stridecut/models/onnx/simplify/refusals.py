@@ -58,7 +58,7 @@ def _candidates(refusals: Refusals) -> Iterator[list[Bool]]:
     rules, analysis, unfit = refusals
     slices = [sliced for sliced, _ in unfit]
     least = rules.least_sizes(map(model_slice, slices), analysis.facts)
-    if least and not rules.limits.empty:
+    if least:
         yield least
     axes = analysis.symbols.axes
     usual = {n: _ORDINARY_SIZE if any([axis for _, axis in axes[n]]) else 1 for n in axes}
