@@ -109,8 +109,8 @@ class Prover:
     def _search(self, triples: tuple[Triple, ...], axis_size: Int | None) -> Triple | None:
         if any(UNKNOWN in triple for triple in triples):
             return None
-        if len(triples) > 1 and (trimmed := _joined_trims(triples)):
-            return trimmed
+        if len(triples) > 1 and (joined := _joined(triples)):
+            return joined
         scope = Scope(self.facts)
         shape = scope.shape([axis_size])
         ops, reading = list(map(_as_op, triples)), scope.fork()
@@ -132,16 +132,19 @@ class Prover:
         return triple if usable and compare(ops, [op], shape, scope) else None
 
 
-def _joined_trims(triples: tuple[Triple, ...]) -> Triple | None:
-    """`x[a:-b][c:-d]` is `x[a+c:-(b+d)]` at every size, so the commonest chain needs no search."""
-    front = back = 0
+def _joined(triples: tuple[Triple, ...]) -> Triple | None:
+    """The commonest chains need no search, since at every size:
+
+    `x[a:-b][c:-d:t]` is `x[a+c:-(b+d):t]`, and `x[a:-b:s][c::t]` is `x[a+s*c:-b:s*t]`.
+    """
+    front, back, stride = 0, 0, 1
     for start, end, step in triples:
-        if not (type(start) is int and type(end) is int and step == 1):
+        if not (type(start) is int and type(end) is int and type(step) is int):
             return None
-        if start < 0 or 0 <= end < INT64_MAX:
+        if start < 0 or step < 1 or not (end == INT64_MAX or (end < 0 and stride == 1)):
             return None
-        front, back = front + start, back + min(end, 0)
-    return (front, back or INT64_MAX, 1) if max(front, -back) < INT64_MAX else None
+        front, back, stride = front + stride * start, back + min(end, 0), stride * step
+    return (front, back or INT64_MAX, stride) if max(front, -back, stride) < INT64_MAX else None
 
 
 def _as_op(triple: Triple) -> Slice:
