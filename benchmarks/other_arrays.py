@@ -65,7 +65,7 @@ def dask_jobs(values):
     yield (
         "Dask: 300 windows",
         lambda at: our_windows(x, at).compute(),
-        lambda at: dask.array.stack(each_window(x, at)).compute(),
+        lambda at: np.stack(dask.compute(*each_window(x, at))),
     )
 
 
@@ -122,7 +122,7 @@ def main():
                 "Zarr", zarr.create_array(Path(folder, "z"), data=values, chunks=(256, 256))
             ),
         ):
-            assert np.array_equal(np.array(ours(7)), theirs(7)), name
+            assert np.array_equal(np.array(ours(7)), np.array(theirs(7))), name
             times = race({"ours": with_new_offsets(ours), "own": with_new_offsets(theirs)}, 3)
             rows.append([name, times["ours"] * 1e3, times["own"] / times["ours"]])
     print_table(["work", "stridecut: ms", "ratio"], rows)

@@ -11,11 +11,10 @@ import numpy as np
 
 from stridecut.arrays import adapter
 from stridecut.arrays.adapters.chunks import as_index, blocks, within
-from stridecut.arrays.adapters.stored.kinds import chunk_shape
-from stridecut.arrays.functions import copy
 from stridecut.errors import SliceError, quoted
 from stridecut.extras import require
 from stridecut.files.tensor import Array, Tensor, TensorFile, unreadable
+from stridecut.lazy import load
 
 _TILES_PER_LARGE_CHUNK = 4  # each decodes the chunk again, which saves holding it twice
 
@@ -68,9 +67,10 @@ def _tensor(path: Path, name: str, fetch: Callable[[], adapter.Array]) -> Tensor
 class _Reader:
     def __init__(self, path: Path, x: adapter.Array) -> None:
         self.path, self.x = path, x
+        self.adapter = load("arrays.adapters.stored")
 
     def tiles(self, axes: Sequence[range], limit: int) -> Iterator[tuple[slice, ...]]:
-        chunk = chunk_shape(self.x) or [1] * len(axes)
+        chunk = self.adapter.kinds.chunk_shape(self.x) or [1] * len(axes)
         elements = limit // self.x.dtype.itemsize
         for block in blocks(axes, chunk, elements):
             parts = within([range(len(axis)) for axis in axes], block)
@@ -81,7 +81,7 @@ class _Reader:
 
     def read(self, axes: Sequence[range], out: Array) -> None:
         with _library_errors(self.path):
-            copy(self.x, as_index(axes), out)
+            self.adapter.copy(self.x, as_index(axes), out)
 
 
 @contextmanager

@@ -13,13 +13,14 @@ from typing import BinaryIO
 import numpy as np
 
 from stridecut.arrays.adapters.chunks import as_index, within
-from stridecut.arrays.functions import copy
 from stridecut.files.tensor import Array
+from stridecut.lazy import load
 
 MAPPED_BYTES = 48 << 20
 """The most of the file that is in the process's memory at once."""
 _FAULT_BYTES = 2 << 20  # the most that the system maps around a page that is touched
 _READ_AHEAD_BYTES = 64 << 10
+_LONG_RUN = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,8 +60,16 @@ class MappedReader:
         sparse = (
             _stretches(out.shape, steps, out.itemsize, _READ_AHEAD_BYTES)[1] < _READ_AHEAD_BYTES
         )
+        long_runs = (
+            out.nbytes <= _LONG_RUN or _run_bytes(axes, self.strides, out.itemsize) >= _LONG_RUN
+        )
         for index in _halves(out.shape, steps, fits):
-            copy(self._map(sparse), as_index(within(axes, index)), raw[(*index, ...)])
+            source = self._map(sparse)[(*as_index(within(axes, index)), ...)]
+            if long_runs:  # NumPy copies these at full speed, with no compiler to load
+                raw[(*index, ...)] = source
+            else:
+                load("arrays.functions").copy(source, ..., raw[(*index, ...)])
+            del source
 
     def _steps(self, axes: Sequence[range]) -> list[int]:
         return [abs(axis.step) * stride for axis, stride in zip(axes, self.strides, strict=True)]
@@ -79,6 +88,16 @@ class MappedReader:
 def strides_of(shape: Sequence[int], itemsize: int, column_major: bool = False) -> list[int]:
     faster = [shape[:at] if column_major else shape[at + 1 :] for at in range(len(shape))]
     return [prod(sizes) * itemsize for sizes in faster]
+
+
+def _run_bytes(axes: Sequence[range], strides: Sequence[int], itemsize: int) -> int:
+    """Return how much of a slice at a time is in the same order in the file."""
+    run = itemsize
+    for axis, stride in zip(axes[::-1], strides[::-1], strict=True):
+        if len(axis) > 1 and axis.step * stride != run:
+            break
+        run *= len(axis)
+    return run
 
 
 def _stretches(

@@ -203,6 +203,14 @@ def test_only_the_needed_region_is_read_once(reads, specs, sizes_read):
     assert [values[index].size for index in reads] == sizes_read
 
 
+@pytest.mark.parametrize("index", [np.s_[:0], np.s_[:1], np.s_[1:, :2], np.s_[9], np.s_[0, 0]])
+def test_a_value_of_the_wrong_shape_is_refused(store, index):
+    x = store(np.zeros((3, 3)))
+    with pytest.raises(sc.SliceError):
+        sc.assign(x, index, np.ones((2, 3)))
+    assert sc.copy(sc.assign(x, np.s_[1:], np.ones((2, 3))), np.s_[:, 0]).tolist() == [0, 1, 1]
+
+
 def test_out(store):
     x, out = store(np.arange(4.0)), np.zeros(4)
     with pytest.raises(sc.SliceError, match="shape"):

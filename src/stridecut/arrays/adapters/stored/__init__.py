@@ -17,13 +17,11 @@ from stridecut.arrays.adapters.numpy.casting import Conversion
 from stridecut.arrays.adapters.numpy.writing import check_out, check_outs, write_out
 from stridecut.arrays.adapters.stored.assigning import assign
 from stridecut.arrays.adapters.stored.gathering import windows
-from stridecut.arrays.adapters.stored.kinds import shape_of
+from stridecut.arrays.adapters.stored.kinds import is_crop, shape_of
 from stridecut.arrays.adapters.stored.reading import Wanted, read_all
 from stridecut.errors import NotExpressibleError
 
 __all__ = ["assign", "copy", "copy_many", "grad", "stack", "view", "windows"]
-
-_BOUNDS = (int, type(None))
 
 
 def view(x: Array, spec: Spec) -> Array:
@@ -34,7 +32,7 @@ def view(x: Array, spec: Spec) -> Array:
 
 
 def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> ndarray:
-    if out is None and cast is None and _is_crop(spec):
+    if out is None and cast is None and is_crop(spec):
         with suppress(IndexError, ValueError, TypeError, OverflowError, RuntimeError):
             taken = x[spec]  # if that fails, the way below words the error
             if isinstance(taken, ndarray | np.generic) and taken.dtype == x.dtype != object:
@@ -74,19 +72,6 @@ def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> 
 
 def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> ndarray:
     return numpy_adapter.grad(copy(dy, ...), spec, shape, out)
-
-
-def _is_crop(spec: object) -> bool:
-    """Whether it is a Python index with no step, which the libraries read as well as we could."""
-    for entry in spec if type(spec) is tuple else (spec,):
-        if type(entry) is slice:
-            if not (
-                entry.step is None and type(entry.start) in _BOUNDS and type(entry.stop) in _BOUNDS
-            ):
-                return False
-        elif type(entry) is not int and entry is not ...:
-            return False
-    return True
 
 
 def _target(out: Array, shape: tuple[int, ...], dtype: np.dtype) -> ndarray:

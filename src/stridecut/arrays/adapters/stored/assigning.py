@@ -11,12 +11,28 @@ from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.box import box_for
 from stridecut.arrays.adapters.chunks import as_index, blocks, within
 from stridecut.arrays.adapters.numpy.writing import duplicate
-from stridecut.arrays.adapters.stored.kinds import block_limit, chunk_shape, is_hdf5, shape_of
+from stridecut.arrays.adapters.stored.kinds import (
+    block_limit,
+    chunk_shape,
+    is_crop,
+    is_hdf5,
+    shape_of,
+)
 from stridecut.errors import SliceError
 
 
 def assign(x: Array, spec: Spec, value: Array) -> Array:
-    box, hdf5 = box_for(spec, shape_of(x)), is_hdf5(x)
+    if (hdf5 := is_hdf5(x)) and type(value) is ndarray and is_crop(spec):
+        with suppress(IndexError, ValueError, TypeError, OverflowError, OSError):
+            picks = (
+                sum([type(at) is int for at in spec]) if type(spec) is tuple else type(spec) is int
+            )
+            # Nothing is converted or broadcast, so h5py refuses before it writes, if at all.
+            alike = value.dtype == x.dtype and value.dtype.kind in "biufc"
+            if alike and value.ndim == x.ndim - picks and min(value.shape) > 1:
+                x[spec] = value
+                return x
+    box = box_for(spec, shape_of(x))
     if not hdf5 or box.empty:
         _check_writable(x)
     with checks.converting_value(x.dtype):

@@ -3,9 +3,24 @@
 from stridecut.arrays.adapter import Array
 from stridecut.errors import SliceError
 
+_BOUNDS = (int, type(None))
+
 
 def is_hdf5(x: Array) -> bool:
     return hasattr(type(x), "read_direct")
+
+
+def is_crop(spec: object) -> bool:
+    """Whether it is a Python index with no step, which the libraries read as well as we could."""
+    for entry in spec if type(spec) is tuple else (spec,):
+        if type(entry) is slice:
+            if not (
+                entry.step is None and type(entry.start) in _BOUNDS and type(entry.stop) in _BOUNDS
+            ):
+                return False
+        elif type(entry) is not int and entry is not ...:
+            return False
+    return True
 
 
 def shape_of(x: Array) -> tuple[int, ...]:
