@@ -87,10 +87,10 @@ def test_the_transformers_optimiser(caplog):
 def test_onnxscripts_fusions():
     fusions = pytest.importorskip("onnxscript.rewriter.ort_fusions")
     ir = pytest.importorskip("onnx_ir")
-    model = ir.load(DATA / "llama_dynamo.onnx")
+    model = ir.load(DATA / "gpt2_dynamo.onnx")
     fusions.optimize_for_ort(model)
     fused = ir.to_proto(model)
-    assert_all_resolved(fused, feeds_of("llama_dynamo"), "SkipSimplifiedLayerNormalization")
+    assert_all_resolved(fused, feeds_of("gpt2_dynamo"), "SkipLayerNormalization", "FusedMatMul")
 
 
 @pytest.mark.parametrize("layout", ["QOperator", "QDQ"])

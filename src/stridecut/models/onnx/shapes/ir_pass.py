@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import starmap
 
 import onnx_ir as ir
 from onnx import GraphProto
@@ -31,7 +32,7 @@ class InferShapesPass(ir.passes.InPlacePass):
             proto = ir.to_proto(model)
         annotated = shapes(proto, assume=self.assume).model
         functions = zip(model.functions.values(), annotated.functions, strict=True)
-        changes = [_adopt(*pair) for pair in ((model.graph, annotated.graph), *functions)]
+        changes = [_adopt(model.graph, annotated.graph), *starmap(_adopt, functions)]
         return ir.passes.PassResult(model, modified=any(changes))
 
 
@@ -48,7 +49,7 @@ def _without_weights(model: ir.Model) -> Iterator[None]:
                     0,
                     None,
                     tensor.dtype,
-                    shape=ir.Shape(tensor.shape),
+                    shape=ir.Shape(tensor.shape.numpy()),
                     name=value.name or "",
                 )
             elif isinstance(tensor, ir.ExternalTensor) and os.path.isfile(tensor.path):

@@ -15,6 +15,7 @@ from stridecut.models.onnx.graph import reads
 from stridecut.models.onnx.io import BodyProto, nested, subgraphs
 from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Tensor
 from stridecut.models.onnx.shapes.rules.call import numbers
+from stridecut.models.onnx.shapes.rules.fallback import static_type
 
 _AS_FOUND, _NUMBERS_AS_TEXT, _AS_DECLARED = _LEVELS = range(3)
 
@@ -38,8 +39,8 @@ def _suspects(analysis: Analysis) -> list[NodeProto]:
     """Return the main graph's nodes in which something would fail if it ran."""
     failing = [r for r in analysis.requirements if r.condition is False]
     suspects = [r.node for r in failing if r.body is analysis.main and not r.enforced]
-    doubtful = [record.body for record in (*failing, *analysis.gaps)]
-    doubtful += [record.body for record in analysis.slices if record.error]
+    doubtful = {r.body for r in failing} | {gap.body for gap in analysis.gaps}
+    doubtful |= {record.body for record in analysis.slices if record.error}
     if any([body.guard is False or (body.path and body in doubtful) for body in analysis.bodies]):
         proto = analysis.model.proto
         functions = {function.name for function in proto.functions}
@@ -84,7 +85,7 @@ def _passes(
     tensors = {name: t for body in analysis.bodies[::-1] for name, t in body.tensors.items()}
     try:
         for name in dict.fromkeys(reads(node)).keys() & analysis.main.tensors.keys():
-            kind = helper.make_tensor_type_proto(tensors[name].dtype, _numbers(tensors[name]))
+            kind = static_type(tensors[name])
             graph.input.append(written.get(name) or helper.make_value_info(name, kind))
         for inner in list(nested([graph]))[1:]:
             _show_constants(inner, tensors)
@@ -96,10 +97,6 @@ def _passes(
     except Exception:  # its C++ errors arrive as many unrelated types
         return False
     return True
-
-
-def _numbers(tensor: Tensor) -> list[int | None] | None:
-    return None if tensor.shape is None else [n if type(n) is int else None for n in tensor.shape]
 
 
 def _show_constants(graph: BodyProto, tensors: dict[str, Tensor]) -> None:

@@ -2,7 +2,6 @@
 
 from stridecut.symbolic import (
     NONNEGATIVE,
-    Compare,
     Expr,
     Facts,
     FloorDiv,
@@ -29,7 +28,7 @@ def arithmetic(size: Int) -> str:
 def _without_cases(size: Int, guarded: bool) -> Int:
     def rewrite(node: Node) -> Int | None:
         if type(node) is Select:
-            return _blend(*node.args, guarded)
+            return _blend(node, guarded)
         if guarded and type(node) is FloorDiv and isinstance(node.args[1], Expr):
             # Both cases are now computed, so the one that does not apply must not divide by 0.
             top, bottom = (_without_cases(arg, guarded) for arg in node.args)
@@ -40,9 +39,10 @@ def _without_cases(size: Int, guarded: bool) -> Int:
     return result
 
 
-def _blend(test: Compare, then: Int, otherwise: Int, guarded: bool) -> Int:
+def _blend(choice: Select, guarded: bool) -> Int:
     """`a if c else b` is `b + (a - b)*[c]`, where `[c]` is 1 or 0."""
-    value, (a, b) = _without_cases(test.value, guarded), (then, otherwise)
+    test, a, b = choice.args
+    value = _without_cases(test.value, guarded)
     if test.relation != NONNEGATIVE:
         holds = _is_zero(value, _never_negative(test.value))
     elif _never_negative(test.value + 1):  # it fails only at -1

@@ -68,8 +68,8 @@ class Writer:
         return label or self.symbols.write(self.named(size))
 
     def _new_type(self, dtype: int, shape: Sizes | None) -> TypeProto:
-        sizes = shape and [self.text_of(n) if isinstance(n, Expr) else n for n in shape]
-        return helper.make_tensor_type_proto(dtype, sizes)
+        sizes = [self.text_of(n) if isinstance(n, Expr) else n for n in shape or ()]
+        return helper.make_tensor_type_proto(dtype, None if shape is None else sizes)
 
     def write(self) -> None:
         proto = self.analysis.model.proto

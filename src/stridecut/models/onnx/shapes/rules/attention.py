@@ -186,11 +186,11 @@ def _recurrent(call: Call) -> list[Tensor]:
     width = call.number("hidden_size") or call.shape(2)[2]
     if call.number("layout"):
         batch, length, _ = call.shape()
-        steps, last = (batch, length, directions, width), (batch, directions, width)
-    else:
-        length, batch, _ = call.shape()
-        steps, last = (length, directions, batch, width), (directions, batch, width)
-    return [call.like(steps), call.like(last), call.like(last)]
+        last = call.like((batch, directions, width))
+        return [call.like((batch, length, directions, width)), last, last]
+    length, batch, _ = call.shape()
+    last = call.like((directions, batch, width))
+    return [call.like((length, directions, batch, width)), last, last]
 
 
 @rule("GreedySearch Sampling", MICROSOFT)

@@ -185,7 +185,7 @@ def wrapped(axis: object, rank: int) -> int:
 def is_small(shape: Shape) -> bool:
     """Whether the elements of a tensor of this shape are worth following."""
     fixed = all([type(size) is int and 0 <= size <= MAX_VALUES for size in shape])
-    return fixed and len(shape) <= 8 and prod(shape) <= MAX_VALUES
+    return fixed and len(shape) <= 8 and prod(numbers(shape)) <= MAX_VALUES
 
 
 def numbers(sizes: Iterable[Int]) -> list[int]:

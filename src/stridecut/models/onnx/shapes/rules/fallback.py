@@ -78,13 +78,15 @@ def _definition(schema: Any, version: int, node: NodeProto, inputs: list[Tensor]
         latest = max(v for v in schema.function_opset_versions if v <= version)
         return FunctionProto.FromString(schema.get_function_with_opset_version(latest))
     latest = max(v for v in schema.context_dependent_function_opset_versions if v <= version)
-    shapes = [t.shape and [n if isinstance(n, int) else None for n in t.shape] for t in inputs]
-    types = map(helper.make_tensor_type_proto, [t.dtype for t in inputs], shapes, strict=True)
-    return FunctionProto.FromString(
-        schema.get_context_dependent_function_with_opset_version(
-            latest, node.SerializeToString(), [kind.SerializeToString() for kind in types]
-        )
-    )
+    types = [static_type(tensor).SerializeToString() for tensor in inputs]
+    build = schema.get_context_dependent_function_with_opset_version
+    return FunctionProto.FromString(build(latest, node.SerializeToString(), types))
+
+
+def static_type(tensor: Tensor) -> TypeProto:
+    """Return a tensor's type, with those of its sizes that are numbers."""
+    sizes = [size if isinstance(size, int) else None for size in tensor.shape or ()]
+    return helper.make_tensor_type_proto(tensor.dtype, None if tensor.shape is None else sizes)
 
 
 def _set_attributes(node: NodeProto, attributes: Iterable[tuple[str, bytes]]) -> None:
