@@ -73,6 +73,7 @@ def test_unknowns_spoil_no_more_than_they_must():
     assert sc.infer_shape("[1:, 1:, 0:0]", (None, 5, None)) == (None, 4, 0)
     assert sc.infer_shape(np.s_[sc.UNKNOWN :, 1:], (7, 5)) == (None, 4)
     assert sc.infer_shape("[?, ::?, :2]", (7, 5, 3)) == (None, 2)
+    assert sc.infer_shape("[?:]" * 50 + "[1:][:0]", (9,)) == (0,)
     assert sc.infer_shape("[3][None]", (None, "n")) == (1, sc.expr("n"))
     with pytest.raises(sc.InvalidSliceError, match="step"):
         sc.infer_shape(np.s_[::0], None)

@@ -60,6 +60,7 @@ def test_sympy_sizes_are_shapes():
         "-" * 50000 + "n",
         "+".join(["n"] * 50000),
         "n" * 300000,
+        f"1 if {' and '.join(f'n{i} > 0' for i in range(2000))} else 0",
         "(a+b+c+d+e+f+g)**16",
         "((((n**16)**16)**16)**16)**16",
         "*".join(["9" * 100] * 20),

@@ -20,12 +20,20 @@ type PublicShape = tuple[int | Expr | None, ...] | None
 
 MAX_RESULT_WEIGHT, MAX_RESULT_HEIGHT = 2_000, 60
 """A size whose expression outgrows this many nodes or levels is reported as unknown."""
+_MAX_UNKNOWN_WEIGHT = 30
 
 
-def _unwieldy(size: Int) -> bool:
-    return not isinstance(size, int) and (
-        size.weight > MAX_RESULT_WEIGHT or size.height > MAX_RESULT_HEIGHT
-    )
+def _manageable(size: Int, scope: Scope) -> Int:
+    """Return the size, or an unknown in its range if its expression is not worth carrying on."""
+    if isinstance(size, int) or size.weight <= _MAX_UNKNOWN_WEIGHT:
+        return size
+    if size.weight > MAX_RESULT_WEIGHT or size.height > MAX_RESULT_HEIGHT:
+        return scope.placeholder()
+    if not mentions_placeholder(size):
+        return size
+    (low, high), unknown = scope.facts.bounds(size), scope.placeholder()
+    scope.facts = scope.facts.assume((unknown >= low) & (unknown <= high))
+    return unknown
 
 
 def shape_after(ops: Iterable[Op], shape: Shape | None, scope: Scope) -> Shape | None:
@@ -41,8 +49,8 @@ def shape_after(ops: Iterable[Op], shape: Shape | None, scope: Scope) -> Shape |
             shape = None if rank is None else tuple([scope.placeholder() for _ in range(rank)])
             continue
         for size in shape:
-            if type(size) is not int and _unwieldy(size):
-                shape = tuple([scope.placeholder() if _unwieldy(s) else s for s in shape])
+            if not isinstance(size, int) and size.weight > _MAX_UNKNOWN_WEIGHT:
+                shape = tuple([_manageable(s, scope) for s in shape])
                 break
     return shape
 

@@ -472,10 +472,9 @@ def where(condition: Bool, then: Int, otherwise: Int) -> Int:
         ):
             return Select(negate(condition), otherwise, then)
         return Select(condition, then, otherwise)
-    head, *rest = condition.args
     if type(condition) is AllOf:
-        return where(head, where(all_of(rest), then, otherwise), otherwise)
-    return where(head, then, where(any_of(rest), then, otherwise))
+        return reduce(lambda rest, part: where(part, rest, otherwise), condition.args[::-1], then)
+    return reduce(lambda rest, part: where(part, then, rest), condition.args[::-1], otherwise)
 
 
 _READER = Reader[Expr](

@@ -278,11 +278,12 @@ class Facts:
 
     def _refutes(self, condition: Bool) -> bool:
         relations = self._bearing_on(symbols_of(condition))
-        if len(relations) > _MAX_QUICK_RELATIONS:
-            if type(condition) is Compare and condition.height <= 3:  # plain, so worth a long chain
-                with suppress(Undecided):
-                    return least_solution([condition, *relations], self.bounds, THOROUGH) is None
-            del relations[_MAX_QUICK_RELATIONS:]
+        relations, further = relations[:_MAX_QUICK_RELATIONS], relations[_MAX_QUICK_RELATIONS:]
+        chained = further and further[-1].symbols.isdisjoint(relations[0].symbols)
+        if chained and type(condition) is Compare and condition.height <= 3:
+            with suppress(Undecided):
+                parts = [condition, *relations, *further]
+                return least_solution(parts, self.bounds, THOROUGH) is None
         if not self.afford(4 * sum(map(weight_of, (condition, *relations)))):
             return False
         whole = all_of([condition, *relations])
