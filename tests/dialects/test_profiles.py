@@ -122,3 +122,10 @@ def test_subsample_is_one_slice_to_the_core():
 @pytest.mark.parametrize("shape", [(0, 1), ("n", 1)])
 def test_removing_an_axis_of_size_1_needs_no_elements(target, shape):
     assert repr(sc.convert("[:, 0]", target, shape)) == "chain(squeeze(axes=[1]))"
+
+
+def test_a_helper_is_kept_as_it_is_unless_it_passes_a_limit():
+    op = sc.op("squeeze", axes=[0])
+    assert list(sc.convert(op, "tensorrt", ("n", 3))) == list(sc.convert(op, "coreml")) == [op]
+    with pytest.raises(sc.NotExpressibleError, match="result has rank 0"):
+        sc.convert(op, "ncnn", ("n",))

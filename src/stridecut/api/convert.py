@@ -208,10 +208,17 @@ class _Conversion:
 
     def add(self, op: Op, shape: Shape | None) -> Shape | None:
         """Write one op, and return the shape after it."""
-        limited = self.writers[0].helpers_too
-        if isinstance(op, Squeeze | Unsqueeze) and not (op.has_unknowns or limited):
-            self.ops += [op] if op.axes else []
-            return shape_after([op], shape, self.scope)
+        if not isinstance(op, Squeeze | Unsqueeze) or op.has_unknowns:
+            return self._lower(op, shape)
+        limits, earlier = self.writers[0], len(self.ops)
+        if limits.helpers_too and (shape is not None or not limits.empty):
+            shape = self._lower(op, shape)  # only to check it against the limits
+        else:
+            shape = shape_after([op], shape, self.scope)
+        self.ops[earlier:] = [op] if op.axes else []
+        return shape
+
+    def _lower(self, op: Op, shape: Shape | None) -> Shape | None:
         gap = None
         if shape is None:
             op.validate()

@@ -333,7 +333,7 @@ class StridedSlice(MaskedSlice, name="mnn.StridedSlice"):
                 continue
             yield Hazard(
                 ranges_differ(scope.facts, size, slot.bounds(scope.facts, size), slot.written),
-                f"axis {slot.axis}: MNN takes {slot.length} elements from {slot.first}, while "
+                f"axis {slot.axis}: MNN takes a length of {slot.length} from {slot.first}, while "
                 "NumPy reads the same bounds as other elements",
             )
 

@@ -169,6 +169,7 @@ class _Attempt:
 
     def _pad(self, spare: int) -> list[Wish]:
         """Put axes in front, as picks, so that the last `squeeze` removes them again."""
+        self.speller.spare_axes = spare
         front: list[Wish] = [AxisRange(axis, 1, 0, 1, pick=True) for axis in range(spare)]
         self.wishes = front + [
             wish._replace(axis=wish.axis + spare) if type(wish) is AxisRange else wish
@@ -284,7 +285,7 @@ class _Attempt:
         speller = self.speller
         sign = -1 if speller.scope.facts.proves(part.step < 0) else 1
         if not self.writer.expressions and type(part.step) is not int:
-            raise speller.refuse(f"takes only a constant step here, not {part.step}; bind it")
+            raise speller.refuse("takes only a constant step here; bind its symbols")
         speller.need(part.step * sign > 1, "needs to know the sign of the step")
         bounds: Any = part[1:5]
         if _is_settled(part):

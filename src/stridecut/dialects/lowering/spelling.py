@@ -112,6 +112,7 @@ class Speller:
         self.writer = writer
         self.scope = scope.fork()
         self.missing: list[Bool] = []
+        self.spare_axes = 0  # put in front of the user's, and left out of messages
 
     def refuse(self, reason: str) -> NotExpressibleError:
         return NotExpressibleError(f"{self.writer.op.name} {reason}")
@@ -196,7 +197,7 @@ class Speller:
         if not ask:
             raise self.refuse("cannot be proved right at every size here; give a known shape")
         for condition in unmet:
-            self.need(condition, self._reason(axis, bounds))
+            self.need(condition, self._reason(axis - self.spare_axes, bounds))
         return self.spell(axis, size, bounds, pick, ask=False)
 
     def _reason(self, axis: int, bounds: Bounded) -> str:
