@@ -57,16 +57,23 @@ if TYPE_CHECKING:
     from stridecut.core.index import UNKNOWN
     from stridecut.core.layout import Layout
     from stridecut.dialects import acl as acl
+    from stridecut.dialects import coreml as coreml
     from stridecut.dialects import megengine as megengine
+    from stridecut.dialects import mlir as mlir
+    from stridecut.dialects import mnn as mnn
+    from stridecut.dialects import ncnn as ncnn
     from stridecut.dialects import numpy as numpy
     from stridecut.dialects import onnx as onnx
     from stridecut.dialects import openvino as openvino
     from stridecut.dialects import paddle as paddle
     from stridecut.dialects import relax as relax
     from stridecut.dialects import stablehlo as stablehlo
+    from stridecut.dialects import tensorrt as tensorrt
     from stridecut.dialects import tf as tf
     from stridecut.dialects import tflite as tflite
     from stridecut.dialects import torch as torch
+    from stridecut.dialects import tosa as tosa
+    from stridecut.dialects import webnn as webnn
     from stridecut.dialects.base.op import Op
     from stridecut.kernels.cpu.threads import get_num_threads, set_num_threads
     from stridecut.symbolic import Expr, from_sympy, to_sympy

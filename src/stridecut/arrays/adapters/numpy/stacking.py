@@ -203,7 +203,7 @@ class _Cutter:
             part: Array = tuple(map(slice, low, high, strict=True))
             source = x[(*map(slice, first, stop, strict=True), ...)]
             _write(
-                self.result[(item, *part, ...)],
+                self.result[item, ...][part + (...,)],
                 source,
                 conversion and casting.within(conversion, part),
             )
