@@ -139,13 +139,13 @@ def bind(spec: Spec, /, **values: object) -> Op | Chain:
     ops, numbers = ops_of(spec), read_values(values)
     single = len(ops) == 1 and not isinstance(spec, Chain)
     key = spec if type(spec) in (str, Chain) else ops[0] if single else Chain(ops)
-    if key not in _binders:  # a spec that is bound only once is not worth a function
-        if len(_binders) >= _MAX_BINDERS:
-            _binders.clear()
-        _binders[key] = _seen_once
-    elif _binders.get(key) is _seen_once:
-        _binders[key] = generate_binder(ops, None if single else Chain) or _no_binder
     with suppress(Exception):
+        if key not in _binders:  # a spec that is bound only once is not worth a function
+            if len(_binders) >= _MAX_BINDERS:
+                _binders.clear()
+            _binders[key] = _seen_once
+        elif _binders[key] is _seen_once:
+            _binders[key] = generate_binder(ops, None if single else Chain) or _no_binder
         return _binders[key](numbers)
     bound = [op.map_bounds(lambda expr: substitute(expr, numbers)) for op in ops]
     return bound[0] if single else Chain(bound)
