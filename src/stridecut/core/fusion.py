@@ -11,16 +11,7 @@ from stridecut.core.index import WHOLE, Entry, Index, Range
 from stridecut.core.scope import Scope, Shape
 from stridecut.core.selection import Axis, Selection, resolve
 from stridecut.errors import SliceError
-from stridecut.symbolic import (
-    Bool,
-    Facts,
-    Int,
-    Symbol,
-    Undecided,
-    evaluate,
-    negate,
-    symbols_of,
-)
+from stridecut.symbolic import Bool, Facts, Int, Symbol, Undecided, evaluate, negate, symbols_of
 from stridecut.symbolic.decide.simplify import plain_condition
 from stridecut.symbolic.expr import Expr, Max, Min, Select, as_division, extreme
 from stridecut.symbolic.node import Node, transform

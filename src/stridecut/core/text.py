@@ -3,14 +3,7 @@
 import ast
 import re
 
-from stridecut.core.index import (
-    UNKNOWN,
-    Bound,
-    Index,
-    from_python,
-    refuse_advanced,
-    validate,
-)
+from stridecut.core.index import UNKNOWN, Bound, Index, from_python, refuse_advanced, validate
 from stridecut.core.plain_text import plain_index
 from stridecut.errors import InvalidSliceError, quoted
 from stridecut.symbolic.expr import read_int
