@@ -10,7 +10,7 @@ from stridecut.core.selection import output_shape
 from stridecut.dialects.base.op import Op
 from stridecut.errors import InvalidSliceError, UndefinedSliceError
 from stridecut.models.conditions import LARGE, assumption_for, compact, never, plainest
-from stridecut.models.report import Finding, Names, Severity, format_sizes
+from stridecut.models.report import Coverage, Finding, Gap, Names, Severity, format_sizes
 from stridecut.models.slices import ModelSlice, ModelSlices
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, ne, negate, symbols_of
 
@@ -88,6 +88,21 @@ def unrun_findings(slices: ModelSlices) -> Iterator[Finding]:
         for fault in faults_of(sliced):
             if finding := judge(fault, tuple(names), slices.inputs, sliced.conditional):
                 yield finding
+
+
+def unrun_coverage(slices: ModelSlices) -> Coverage:
+    """With no runs, a slice is proved only if the file holds all that its soundness rests on."""
+    gaps: dict[str, list[str]] = {}
+    for sliced, names in slices.names.items():
+        if isinstance(sliced.op, Op) and sliced.op.has_unknowns:
+            gaps.setdefault("its bounds are known only at run time", []).extend(names)
+        elif sliced.shape is None or any(
+            not symbols_of(fault.when) <= slices.inputs for fault in faults_of(sliced)
+        ):
+            gaps.setdefault("the file does not hold the sizes of its input", []).extend(names)
+    neither = sum(map(len, gaps.values()))
+    listed = tuple([Gap(tuple(names), reason) for reason, names in gaps.items()])
+    return Coverage(slices.count - neither, 0, neither, listed)
 
 
 def judge(fault: Fault, names: Names, inputs: set[str], conditional: bool) -> Finding | None:

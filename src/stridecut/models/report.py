@@ -17,7 +17,7 @@ class Finding:
 
     severity: Severity
     kind: str
-    """`declared`, `invalid`, `undefined`, `hazard`, `limit`, `differs`, `target` or `run`."""
+    """`declared`, `invalid`, `undefined`, `hazard`, `limit`, `differs`, `load`, `target`, `run`."""
     names: Names
     message: str
     counterexample: dict[str, int] | None = None
@@ -35,11 +35,47 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """Slices or branches that were neither proved nor run on both sides of each limit."""
+
+    names: Names
+    reason: str
+    assume: str | None = None
+    """An assumption under which there would be no gap."""
+
+    def __str__(self) -> str:
+        hint = f"; accept with --assume '{self.assume}'" if self.assume else ""
+        return f"{list_names(self.names)}: {self.reason}{hint}"
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The numbers of slices that were proved, run on both sides of each limit, and neither."""
+
+    proved: int = 0
+    run: int = 0
+    neither: int = 0
+    gaps: tuple[Gap, ...] = ()
+
+    def lines(self, whose: str = "") -> Iterator[str]:
+        yield from (f"not covered{whose}: {gap}" for gap in self.gaps)
+        run = f"{self.run:,} run on both sides of each limit"
+        yield f"slices{whose}: {self.proved:,} proved, {run}, {self.neither:,} neither"
+
+
+@dataclass(frozen=True)
 class Report:
-    """A model's findings, errors first. `ok` means that there is no error."""
+    """A model's findings, errors first.
+
+    `ok` means that there is no error and, if it is `strict`, no warning and no gap in coverage.
+    """
 
     slices: int
     findings: tuple[Finding, ...]
+    coverage: Coverage = Coverage()
+    original_coverage: Coverage | None = None
+    """For the slices of the model that it was compared with."""
+    strict: bool = False
 
     def _with(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == severity]
@@ -58,16 +94,26 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        return not self.errors
+        gaps = self.coverage.gaps or (self.original_coverage and self.original_coverage.gaps)
+        return not self.errors and not (self.strict and (self.warnings or gaps))
 
     def to_json(self) -> dict[str, object]:
         lists = {f"{severity}s": list(map(asdict, self._with(severity))) for severity in SEVERITIES}
-        return {"ok": self.ok, "slices": self.slices, **lists}
+        coverage = {
+            "coverage": asdict(self.coverage),
+            "original_coverage": self.original_coverage and asdict(self.original_coverage),
+        }
+        return {"ok": self.ok, "strict": self.strict, "slices": self.slices, **lists, **coverage}
 
     def lines(self) -> Iterator[str]:
         yield from map(str, self.findings)
+        if not self.errors:
+            yield from self.coverage.lines()
+            if self.original_coverage is not None:
+                yield from self.original_coverage.lines(" in the original")
+        verdict = "" if self.ok or self.errors else "; that fails --strict"
         totals = [counted(len(self._with(severity)), severity) for severity in SEVERITIES]
-        yield f"{counted(self.slices, 'slice')}: {', '.join(totals)}"
+        yield f"{counted(self.slices, 'slice')}: {', '.join(totals)}{verdict}"
 
     def __str__(self) -> str:
         return "\n".join(self.lines())

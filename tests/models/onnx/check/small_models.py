@@ -1,3 +1,8 @@
+from contextlib import contextmanager
+from unittest import mock
+
+from stridecut.models.onnx.check import worker
+from stridecut.models.onnx.check.worker import Worker
 from tests.models.checks.building import DATA, onnx_model
 
 WRONG = DATA / "wrong"
@@ -5,3 +10,29 @@ WRONG = DATA / "wrong"
 
 def declaring(size, body, inputs="float[n] x"):
     return onnx_model(f"g ({inputs}) => (float[{size}] y) {{ {body} }}")
+
+
+class LastingWorker(Worker):
+    """Hands its process on to the next check, as starting one takes longer than a small check."""
+
+    idle = None, None
+
+    def __enter__(self):
+        (self._process, self._watched), LastingWorker.idle = LastingWorker.idle, (None, None)
+        return self
+
+    def __exit__(self, error, *_):
+        if error or self.loaded:
+            self.stop()
+        LastingWorker.idle = self._process, self._watched
+
+
+@contextmanager
+def one_worker():
+    """Make all the checks in a block share a process."""
+    try:
+        with mock.patch.object(worker, "Worker", LastingWorker):
+            yield
+    finally:
+        with LastingWorker(None, 1) as last:
+            last.stop()

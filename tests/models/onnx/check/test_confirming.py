@@ -5,7 +5,6 @@ import onnx
 import pytest
 
 from stridecut import models
-from stridecut.models.onnx.check import running
 from stridecut.models.onnx.shapes.dim_text import read_claim
 from stridecut.symbolic import substitute
 from tests.models.checks.building import DATA, MAX, cut, onnx_model, ramp, session
@@ -159,7 +158,7 @@ def test_a_counterexample_names_the_empty_axis_that_lets_the_model_run():
     nodes = f"n = Shape<start = 1>(x) {nodes} b = Shape<end = 1>(x) k = Shape(y)"
     nodes += "s = Concat<axis = 0>(b, k) z = Reshape<allowzero = 1>(x, s)"
     report = models.check(declaring("n", nodes, "float[batch, n] x, float[9] table"))
-    assert "batch=0, n=10 gives 9" in report.errors[0].message
+    assert "batch=0, n=10 gives 9" in report.warnings[0].message
     assert report.notes[0].assume == "n<=9"
 
 
@@ -175,14 +174,13 @@ def test_external_weights_are_found_from_any_folder(tmp_path, monkeypatch):
     assert "absent weights" in models.check("a modèl/m.onnx").warnings[0].message
 
 
-def test_a_run_that_never_ends_is_stopped(monkeypatch):
-    monkeypatch.setattr(running, "TIME_LIMIT", 2)
+def test_a_run_that_never_ends_is_stopped():
     forever = """
         go = Constant<value = bool {1}>()
         z = Loop("", go, x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] u) {
             d = Identity(c)  u = Neg(v) }>
     """
-    report = models.check(declaring(4, cut("y", "x", [0], [4], [0]) + forever))
+    report = models.check(declaring(4, cut("y", "x", [0], [4], [0]) + forever), timeout=2)
     assert "took over 2 s" in report.warnings[0].message
 
 

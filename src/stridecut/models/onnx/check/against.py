@@ -1,33 +1,46 @@
-"""Comparing a model with the one that it was made from, where the original's slices clamp.
+"""Comparing a model with the one that it was made from, wherever either changes its behaviour.
 
 An optimiser that folds a wrong size into a constant leaves no declared shape to check.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
-from typing import Any
-
-import numpy as np
-import onnx
 
 from stridecut.errors import SliceError, quoted
 from stridecut.models.conditions import as_assumptions
-from stridecut.models.onnx.check.running import Feeds, RunFailed, Session, feeds_at, undeclared
-from stridecut.models.onnx.check.sizing import FLOORS, Sizer, Sizes
-from stridecut.models.onnx.check.thresholds import thresholds_of
-from stridecut.models.onnx.graph import keep_only, output_names
-from stridecut.models.onnx.io import Model, ModelLike, bodies, load
+from stridecut.models.onnx.check.coverage import coverage_of
+from stridecut.models.onnx.check.differences import Comparison, Differs, describe, save_inputs
+from stridecut.models.onnx.check.limits import Limited, LimitFinder
+from stridecut.models.onnx.check.running import Session
+from stridecut.models.onnx.check.search import Goal, Search, goals_around
+from stridecut.models.onnx.check.sizing import Sizer
+from stridecut.models.onnx.check.thresholds import changes
+from stridecut.models.onnx.check.worker import OverBudget, Worker
+from stridecut.models.onnx.graph import output_names
+from stridecut.models.onnx.io import ModelLike, load
 from stridecut.models.onnx.shapes.analysis import MAX_SIZE, analyse, input_symbols
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.onnx.shapes.symbols import Symbols
-from stridecut.models.report import Finding, counted, format_sizes
-from stridecut.symbolic import Assumptions, Bool, Condition, eq, read_assumptions, substitute
+from stridecut.models.options import RunOptions
+from stridecut.models.report import Coverage, Finding, Severity, counted
+from stridecut.symbolic import (
+    Assumptions,
+    Bool,
+    Condition,
+    FloorDiv,
+    Int,
+    Node,
+    Symbol,
+    eq,
+    ne,
+    negate,
+    read_assumptions,
+    substitute,
+    walk,
+)
 
-MAX_EDGES = 200
-RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-3, 1e-4
-"""Optimisers reorder arithmetic. Half precision gets ten times as much."""
-
-_NOISE = {"RandomNormal": {"mean": 0.0, "scale": 1.0}, "RandomUniform": {"low": 0.0, "high": 1.0}}
+MAX_OTHER_GOALS = 600
+"""The most goals that come from ops other than slices and branches."""
 
 
 def analyse_pair(
@@ -43,134 +56,152 @@ def analyse_pair(
     return analysis, analyse(loaded[1], _translated(conditions, ours, theirs))
 
 
-def _translated(conditions: list[Bool], source: Symbols, target: Symbols) -> list[Bool]:
-    """Restate conditions in the sizes that the target has on the same axes of its inputs."""
-    foreign = source.axes.keys() - target.axes.keys()
-    sizes = {
+def _renaming(source: Symbols, target: Symbols) -> dict[str, Int]:
+    """Map the source's symbols to the sizes that the target has on the same axes of its inputs."""
+    return {
         name: shape[axis]
-        for name in foreign
-        for tensor, axis in source.axes[name]
+        for name, places in source.axes.items()
+        for tensor, axis in reversed(places)
         if axis < len(shape := target.shapes.get(tensor) or ())
     }
+
+
+def _translated(conditions: list[Bool], source: Symbols, target: Symbols) -> list[Bool]:
+    foreign = source.axes.keys() - target.axes.keys()
+    sizes = {name: size for name, size in _renaming(source, target).items() if name in foreign}
     restated = [substitute(condition, sizes) for condition in conditions]
     return [c for c in restated if isinstance(c, Condition) and foreign.isdisjoint(c.symbols)]
 
 
-def differences(model: Analysis, original: Analysis) -> Iterator[Finding]:
-    """Yield an error for the first size at which the outputs differ, or else a note."""
-    _require_same_interface(model, original)
-    compared, failure = 0, "no size meets the requirements of both"
-    with (
-        Session(_repeatable(original.model), original.model) as reference,
-        Session(_repeatable(model.model), model.model) as session,
-    ):
-        telling, roomy = _sizes_to_try(original, model)
-        for sizes in chain(telling, roomy):
-            if compared and sizes not in telling:
-                break
-            try:
-                feeds, expected = reference.run_first(feeds_at(original, sizes))
-                found = _difference(session, reference, feeds, expected)
-            except RunFailed as error:
-                failure = str(error)
-                continue
-            if found is not None:
-                names, message = found
-                at = f"at {format_sizes(sizes)}, " if sizes else ""
-                yield Finding("error", "differs", names, at + message, sizes)
-                return
-            compared += 1
-    if not compared:
-        raise SliceError(f"--against compared nothing, since the original did not run: {failure}")
-    yield Finding("note", "run", (), f"outputs match the original's at {counted(compared, 'size')}")
+def compare(
+    model: Analysis, original: Analysis, worker: Worker, options: RunOptions, faulty: bool
+) -> tuple[list[Finding], Coverage, Coverage]:
+    """Return the findings, and how far the runs covered the slices of each model.
+
+    Raises `SliceError` if nothing can be compared, unless the model is known to be `faulty`.
+    """
+    findings = list(_interface(model, original))
+    rename = dict.fromkeys(model.symbols.axes, 1) | _renaming(model.symbols, original.symbols)
+    fixed = [
+        eq(before, after) for _, before, after in _sizes(model, original) if type(after) is int
+    ]
+    with Session(worker, original.model) as reference, Session(worker, model.model) as session:
+        finders = LimitFinder(model, session, rename), LimitFinder(original, reference, {})
+        ours, theirs = ([*finder.slices(), *finder.branches()] for finder in finders)
+        trial = Comparison(model, session, reference, Sizer(original, fixed), options)
+        search = Search(trial)
+        if refusal := _refusal(session, reference):
+            findings.append(refusal)
+        try:
+            findings += trial.requested()
+            _explore(search, ours + theirs, _other_goals(model, original, rename))
+        except Differs as difference:
+            search.stopped = "the comparison stopped at the first difference"
+            findings.append(describe(trial, difference, ours, theirs))
+            if options.save_inputs is not None:
+                findings.append(save_inputs(difference, options.save_inputs))
+        else:
+            findings += trial.remarks.values()
+            findings += _outcome(trial, faulty or any(f.severity == "error" for f in findings))
+        return findings, coverage_of(search, ours, True), coverage_of(search, theirs, True)
 
 
-def _require_same_interface(model: Analysis, original: Analysis) -> None:
+def _explore(search: Search, limits: list[Limited], goals: Iterator[Goal]) -> None:
+    trial, sizer = search.trial, search.sizer
+    if (ones := sizer.above(sizer.floors(1))) is not None:
+        trial.at(ones, thorough=True)  # first, as a difference is easiest to read there
+    if not search.start():
+        return
+    goals = chain([Goal(eq(Symbol(name), 1)) for name in sizer.names], goals)
+    search.cross(limits, islice(goals, MAX_OTHER_GOALS), far=True)
+    for name in sizer.names:
+        if (empty := sizer.above(search.base or {}, eq(Symbol(name), 0))) is not None:
+            trial.at(empty)
+
+
+def _outcome(trial: Comparison, faulty: bool) -> Iterator[Finding]:
+    if trial.runs:
+        sizes = len({tuple(run.sizes.values()) for run in trial.runs})
+        yield Finding(
+            "note", "run", (), f"outputs match the original's at {counted(sizes, 'size')}"
+        )
+    elif not faulty:
+        raise SliceError(f"--against compared nothing: {trial.failure}")
+
+
+def _refusal(session: Session, reference: Session) -> Finding | None:
+    """Load the model as users will, declarations and all, which the runs do not."""
+    refusal = session.refusal_as_written()
+    if refusal is None or isinstance(refusal, OverBudget):
+        return None
+    # If the original is refused in the same words, this runtime is too old or lacks an op.
+    same = str(reference.refusal_as_written()) == str(refusal)
+    lacking = any(word in str(refusal).lower() for word in ("opset", "version", "registered"))
+    severity: Severity = "warning" if same and lacking else "error"
+    return Finding(severity, "load", (), f"onnxruntime cannot load the model: {refusal}")
+
+
+def _sizes(model: Analysis, original: Analysis) -> Iterator[tuple[str, Int, Int]]:
+    """Yield each input's name, with each of its sizes in the original and in the model."""
+    for name, shape in model.symbols.shapes.items():
+        for pair in zip(original.symbols.shapes.get(name) or (), shape or (), strict=False):
+            yield name, *pair
+
+
+def _interface(model: Analysis, original: Analysis) -> Iterator[Finding]:
     graph, first = model.model.proto.graph, original.model.proto.graph
     given = {tensor.name for tensor in graph.initializer}
+    outputs, expected = output_names(graph), output_names(first)
     for role, extra in (
         ("input", model.symbols.shapes.keys() - original.symbols.shapes.keys() - given),
-        ("output", set(output_names(graph)) - set(output_names(first))),
+        ("output", set(outputs) - set(expected)),
     ):
         if extra:
             raise SliceError(f"the original has no {role} named {quoted(min(extra, key=str))}")
+    if not outputs:
+        raise SliceError("--against compared nothing: the model has no outputs")
+    if dropped := tuple(name for name in expected if name not in outputs):
+        yield Finding("warning", "differs", dropped, "only the original has this output")
+    narrowed: dict[str, str] = {}
+    for name, before, after in _sizes(model, original):
+        if isinstance(after, int) and not original.assumed.proves(eq(before, after)):
+            narrowed.setdefault(f"{before}={after}", name)
+    for text, name in narrowed.items():
+        yield Finding(
+            "note", "limit", (name,), f"this model takes only {text}, so only that is run"
+        )
 
 
-def _repeatable(model: Model) -> onnx.ModelProto:
-    """Return a copy to run, in which noise is one fixed value from its distribution."""
-    proto = undeclared(model)
-    for body in bodies(proto):
-        for node in body.node:
-            defaults = _NOISE.get(str(node.op_type).removesuffix("Like"))
-            if defaults and not any(a.ref_attr_name for a in node.attribute):
-                given = defaults | {a.name: a.f for a in node.attribute if a.name in defaults}
-                if "mean" in given:
-                    # A scale of exactly 0 aborts onnxruntime.
-                    fixed = {"mean": given["mean"] + given["scale"] / 2, "scale": 1e-30}
-                else:
-                    fixed = dict.fromkeys(given, (given["low"] + given["high"]) / 2)
-                keep_only(node.attribute, lambda a, names=fixed: a.name not in names)
-                node.attribute.extend(onnx.helper.make_attribute(*item) for item in fixed.items())
-    return proto
+def _other_goals(model: Analysis, original: Analysis, rename: Mapping[str, Int]) -> Iterator[Goal]:
+    """Yield where the analyses disagree, and where any size in either model clamps or rounds."""
+    determine = model.symbols.determine
+    for name in output_names(model.model.proto.graph):
+        shapes = (analysis.main.tensor(name).shape or () for analysis in (model, original))
+        for ours, theirs in zip(*shapes, strict=False):
+            if determine(ours) and original.symbols.determine(theirs):
+                yield Goal(ne(substitute(ours, rename), theirs))
+    shared = {required.condition for required in original.requirements}
+    for condition, _, body, *_ in model.requirements:
+        guard = True if body.guard is None else body.guard
+        if (
+            determine(condition)
+            and determine(guard)
+            and substitute(condition, rename) not in shared
+        ):
+            yield Goal(substitute(guard & negate(condition), rename))
+    atoms = dict.fromkeys([*_atoms(model, rename), *_atoms(original, {})])
+    for atom in sorted(atoms, key=lambda atom: atom.weight):
+        for distance, _ in changes(atom):
+            yield from goals_around(distance)[type(atom) is FloorDiv :]
 
 
-def _sizes_to_try(original: Analysis, model: Analysis) -> tuple[list[Sizes], Iterator[Sizes]]:
-    """Return the sizes to compare, and larger ones in case the original runs at none of those.
-
-    The smallest come first, and those with an empty axis last.
-    """
-    fixed = [
-        eq(before, after)
-        for name, shape in model.symbols.shapes.items()
-        for before, after in zip(original.symbols.shapes.get(name) or (), shape or (), strict=False)
-        if isinstance(after, int)
-    ]
-    sizer = Sizer(original, fixed)
-    small_floors = [floor for floor in FLOORS if floor <= 8]
-    found = list(sizer.candidates(True, small_floors))
-    small = [eq(symbol, size) for symbol in sizer.symbols for size in (0, 1, 3)]
-    edges = [eq(t.distance, offset) for t in thresholds_of(original) for offset in (-1, 0, 1)]
-    for edge in islice(dict.fromkeys(edges + small), MAX_EDGES):
-        found += sizer.candidates(edge, FLOORS[:1])
-    distinct = {tuple(sizes.values()): sizes for sizes in found}
-    order = sorted(distinct, key=lambda sizes: (0 in sizes, sum(sizes), sizes))
-    return [distinct[key] for key in order], sizer.candidates(True, FLOORS[len(small_floors) :])
-
-
-def _difference(
-    session: Session, reference: Session, feeds: Feeds, expected: dict[str, Any]
-) -> tuple[tuple[str, ...], str] | None:
-    try:
-        outputs = session.run(feeds)
-    except RunFailed as error:
-        if session.unusable:
-            raise SliceError(f"--against cannot run the model: {error}") from None
-        return (), f"the original runs, but this model fails: {error}"
-    for name, output in outputs.items():
-        if message := _mismatch(output, expected[name]):
-            if _mismatch(reference.run(feeds)[name], expected[name]):
-                raise SliceError(f"--against cannot compare {quoted(name)}, which is random")
-            return (name,), message
-    return None
-
-
-def _mismatch(output: Any, expected: Any) -> str | None:
-    if isinstance(output, list) and isinstance(expected, list):
-        if len(output) != len(expected):
-            return f"it has {len(output)} items, but the original has {len(expected)}"
-        return next(filter(None, map(_mismatch, output, expected, strict=False)), None)
-    if isinstance(output, dict) and isinstance(expected, dict):
-        return _mismatch(*[[table[key] for key in sorted(table)] for table in (output, expected)])
-    output, expected = np.asarray(output), np.asarray(expected)
-    if output.shape != expected.shape:
-        return f"its shape is {output.shape}, but the original gives {expected.shape}"
-    if output.dtype.kind == expected.dtype.kind == "f":
-        slack = 10 if min(output.itemsize, expected.itemsize) <= 2 else 1
-        tolerances = slack * RELATIVE_TOLERANCE, slack * ABSOLUTE_TOLERANCE
-        same = np.isclose(output, expected, *tolerances, equal_nan=True)
-    else:
-        same = np.asarray(output == expected)
-    if same.all():
-        return None
-    place = tuple(map(int, np.unravel_index(same.argmin(), same.shape)))
-    return f"element {list(place)} is {output[place]!s}, but the original gives {expected[place]!s}"
+def _atoms(analysis: Analysis, rename: Mapping[str, Int]) -> Iterator[Node]:
+    values = dict.fromkeys(
+        value
+        for body in analysis.bodies
+        for tensor in body.tensors.values()
+        for value in (*(tensor.shape or ()), *(tensor.values or ()))
+        if isinstance(value, Node) and analysis.symbols.determine(value)
+    )
+    for value in values:
+        yield from (atom for atom in walk(substitute(value, rename)) if any(changes(atom)))

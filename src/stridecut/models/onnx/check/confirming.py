@@ -1,30 +1,81 @@
 """Turning suspects into errors, by running the model at their counterexamples."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-import onnx
-
-from stridecut.models.conditions import assumption_for, never
+from stridecut.models.conditions import as_assumptions, assumption_for, never
 from stridecut.models.faults import faults_of, judge
-from stridecut.models.onnx.check import running
-from stridecut.models.onnx.check.sizing import Sizer, Sizes
+from stridecut.models.onnx.check.coverage import coverage_of
+from stridecut.models.onnx.check.feeds import Feeder
+from stridecut.models.onnx.check.limits import Limited, LimitFinder
+from stridecut.models.onnx.check.running import Session, unrunnable
+from stridecut.models.onnx.check.search import FLOORS, Search
+from stridecut.models.onnx.check.sizing import Sizer
 from stridecut.models.onnx.check.slices import model_slice, node_name
 from stridecut.models.onnx.check.suspects import Suspect, UndefinedSlice, declared_suspects
+from stridecut.models.onnx.check.trial import Run, Trial
+from stridecut.models.onnx.check.worker import Worker
+from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
-from stridecut.models.report import Finding, counted, format_sizes
+from stridecut.models.options import RunOptions
+from stridecut.models.report import Coverage, Finding, counted, format_sizes
 from stridecut.models.slices import ModelSlice
 from stridecut.symbolic import Bool, all_of, negate, symbols_of
 
-MAX_RUNS = 100
+MAX_SEARCHES = 100
+"""The most distinct conditions for which a counterexample is run."""
+
+_UNRUNNABLE = "a custom op or absent weights"
 
 
-def confirmed_findings(analysis: Analysis) -> Iterator[Finding]:
-    """Yield the faults of slices, and the declared dimensions that are wrong."""
-    suspects, inputs = list(declared_suspects(analysis)), set(analysis.symbols.axes)
+def confirm(
+    analysis: Analysis, worker: Worker, options: RunOptions, alone: bool
+) -> tuple[list[Finding], Coverage]:
+    """Return the faults of slices and the wrong declarations, and how far the slices are covered.
+
+    Unless the model is checked `alone`, the comparison takes its slices across their limits.
+    """
+    lost, sizer = unrunnable(analysis.model), Sizer(analysis)
+    slices, suspects = analysis.slices, list(declared_suspects(analysis))
+    if lost and analysis.gaps:  # what no run can reach is held against the file's own word
+        assumed = as_assumptions(analysis.assumed, analysis.assumed.symbols)
+        trusting = analyse(analysis.model, assumed, trust=True)
+        slices = [s for s in slices if lost.isdisjoint(s.node.input)]
+        slices += [s for s in trusting.slices if not lost.isdisjoint(s.node.input)]
+        suspects = [s for s in suspects if s.tensor not in lost]
+        suspects += [
+            s for s in declared_suspects(trusting) if s.tensor in lost and s.when is not None
+        ]
+    findings = list(_slice_faults(slices, set(sizer.names), suspects))
+    suspects = [suspect for suspect in suspects if _may_show(suspect, sizer)]
+    with Session(worker, analysis.model, lost) as session:
+        limits = LimitFinder(analysis, session, {}).slices()
+        search = Search(Trial(session, sizer, Feeder(analysis, options), options))
+        jury = _Jury(search, suspects)
+        if alone:
+            findings += search.trial.requested()
+        unknown = any(suspect.when is None for suspect in suspects)
+        unseen = [limited for limited in limits if limited.observe] * alone
+        if (unknown or unseen) and search.start(thorough=False):
+            search.cross(limits if unknown else unseen)
+        elif unseen:
+            findings += _refused_slice(search.trial, unseen)
+        findings += filter(None, map(jury.verdict, suspects))
+    if lost and search.trial.runs and any(finding.severity == "error" for finding in findings):
+        text = f"{counted(len(lost), 'tensor')} that rest on custom ops or absent weights"
+        findings.append(Finding("note", "run", (), f"counterexamples were run without {text}"))
+    if blind := tuple(each.name for each in limits if each.doubt and _UNRUNNABLE in each.doubt):
+        message = f"this slice rests on {_UNRUNNABLE}, so only declared shapes vouch for it"
+        findings.append(Finding("note", "run", blind, message))
+    return findings, coverage_of(search, limits, comparing=False)
+
+
+def _slice_faults(
+    slices: list[OnnxSlice], inputs: set[str], suspects: list[Suspect]
+) -> Iterator[Finding]:
+    """Yield the faults that need no run, and add the others to the suspects."""
     grouped: dict[tuple[ModelSlice, object], list[OnnxSlice]] = {}
-    for sliced in analysis.slices:
+    for sliced in slices:
         if sliced.body.guard is not False:
             grouped.setdefault((model_slice(sliced), sliced.body.guard), []).append(sliced)
     for (common, _), group in grouped.items():
@@ -36,16 +87,15 @@ def confirmed_findings(analysis: Analysis) -> Iterator[Finding]:
                 suspects[-1].names = names
             elif finding := judge(fault, tuple(names), inputs, common.conditional):
                 yield finding
-    sizer = Sizer(analysis)
-    suspects = [suspect for suspect in suspects if _may_show(suspect, sizer)]
-    if suspects:
-        trial = _Trial(analysis, sizer, suspects)
-        with trial.session:
-            findings = [finding for suspect in suspects if (finding := trial.verdict(suspect))]
-        yield from findings
-        if trial.lost and any(finding.severity == "error" for finding in findings):
-            text = f"{counted(len(trial.lost), 'tensor')} that rest on custom ops or absent weights"
-            yield Finding("note", "run", (), f"counterexamples were run without {text}")
+
+
+def _refused_slice(trial: Trial, unseen: list[Limited]) -> Iterator[Finding]:
+    """Yield an error if the model ran at no size, for a Slice that the analysis could not read."""
+    failure = trial.failure
+    if "Slice" in failure and not any(limited.doubt for limited in unseen):
+        names = tuple(each.name for each in unseen if f"'{each.name}'" in failure)
+        message = f"onnxruntime refuses a slice at every size tried: {failure}"
+        yield Finding("error", "invalid", names, message)
 
 
 def _condition(suspect: Suspect) -> Bool:
@@ -59,41 +109,37 @@ def _may_show(suspect: Suspect, sizer: Sizer) -> bool:
     return not never(suspect.body.facts, _condition(suspect), sizer.given)
 
 
-class _Run(NamedTuple):
-    sizes: Sizes
-    shapes: dict[str, tuple[int, ...]]
+class _Jury:
+    """Puts a probe on each suspect's tensor, and weighs the runs."""
 
-
-class _Trial:
-    """The model with a probe on each suspect's tensor, and the runs so far."""
-
-    def __init__(self, analysis: Analysis, sizer: Sizer, suspects: list[Suspect]) -> None:
-        self.analysis, self.sizer = analysis, sizer
-        proto = running.undeclared(analysis.model)
-        self.lost = running.drop_unrunnable(proto, analysis.model)
-        watched = {s.tensor for s in suspects if s.body is analysis.main} - self.lost
-        names = sorted(name for name in watched if isinstance(name, str))
-        self.probes = {f"stridecut probe {i}": name for i, name in enumerate(names)}
-        for probe, name in self.probes.items():
-            proto.graph.node.append(onnx.helper.make_node("Shape", [name], [probe]))
-            proto.graph.output.add(name=probe)
-        self.session = running.Session(proto, analysis.model)
-        self.runs: list[_Run] = []
-        self.tried: list[Sizes] = []
-        self.searched: set[Bool] = set()
-        self.failure = "the tensors would be too large"
+    def __init__(self, search: Search, suspects: list[Suspect]) -> None:
+        self.trial, self.sizer, self.analysis = search.trial, search.sizer, search.sizer.analysis
+        self.search = search
+        self.lost = self.trial.session.lost
+        watched = (s.tensor for s in suspects if s.body is self.analysis.main)
+        probe = self.trial.session.probe
+        self.probes = {name: probe("Shape", name) for name in watched if isinstance(name, str)}
+        self.failures: dict[Bool, str] = {}
+        """For each condition that was searched, why its last run failed."""
 
     def verdict(self, suspect: Suspect) -> Finding | None:
         condition, names = _condition(suspect), tuple(suspect.names)
         decided = suspect.when is not None and self.analysis.symbols.determine(condition)
-        refuted = False
-        for run in self._runs_for(condition if decided else True):
+        refuted, on_empty = False, None
+        for run in self._runs_for(condition if decided else True, suspect):
             if (shape := self._observed(suspect, run)) is None:
                 continue
-            if message := suspect.evidence(run.sizes, shape):
+            if not (message := suspect.evidence(run.sizes, shape)):
+                refuted |= decided and value_at(condition, run.sizes) is True
+            elif suspect.kind == "declared" and 0 in run.sizes.values():
+                on_empty = on_empty or (message, run.sizes)
+            else:
                 accept = self._acceptance(suspect) if decided else None
                 return Finding("error", suspect.kind, names, message, run.sizes, accept)
-            refuted |= decided and value_at(condition, run.sizes) is True
+        if on_empty:
+            accept = self._acceptance(suspect) if decided else None
+            message = f"{on_empty[0]}, but only an empty input showed this"
+            return Finding("warning", suspect.kind, names, message, on_empty[1], accept)
         if suspect.when is None or refuted:
             return None
         return self._unconfirmed(suspect, condition if decided else None)
@@ -108,48 +154,55 @@ class _Trial:
         names, summary = tuple(suspect.names), suspect.summary
         if condition is None:
             return Finding("warning", suspect.kind, names, summary)
-        if (sizes := self.sizer.example(condition)) is None:
+        if (sizes := self.sizer.above(self.sizer.floors(2), condition)) is None:
             return None
         if suspect.body.guard is None:
             reason = "whether it runs depends on data"
         elif never(suspect.body.facts, negate(suspect.when)):
             return Finding("error", suspect.kind, names, f"{summary}, at every size", sizes)
         elif suspect.tensor in self.lost:
-            reason = "it rests on a custom op or absent weights"
+            reason = f"it rests on {_UNRUNNABLE}"
         else:
-            reason = self.failure
+            reason = self.failures.get(condition, "there were too many other suspects")
         at = f" at {format_sizes(sizes, symbols_of(condition))}" if sizes else ""
         message = f"{summary}; no run confirmed this{at} ({reason})"
         return Finding("warning", suspect.kind, names, message, sizes, self._acceptance(suspect))
 
-    def _observed(self, suspect: Suspect, run: _Run) -> tuple[int, ...] | None:
+    def _observed(self, suspect: Suspect, run: Run) -> tuple[int, ...] | None:
         """Return the tensor's shape on a run. Inside a subgraph, the analysis has to tell it."""
         body = suspect.body
         if body is self.analysis.main:
-            return run.shapes.get(suspect.tensor)
+            return run.readings.get(self.probes.get(suspect.tensor, ""))
         shape = body.tensor(suspect.tensor).shape
         if self.lost or shape is None or value_at(body.guard, run.sizes) is not True:
             return None
         sizes = [value_at(size, run.sizes) for size in shape]
-        known = tuple([size for size in sizes if isinstance(size, int)])
-        return known if len(known) == len(sizes) else None
+        numbers = tuple([size for size in sizes if isinstance(size, int)])
+        return numbers if len(numbers) == len(sizes) else None
 
-    def _runs_for(self, condition: Bool) -> Iterator[_Run]:
-        """Yield the earlier runs, and then new ones at which the condition holds."""
-        yield from list(self.runs)
-        if condition in self.searched or self.session.unusable or len(self.tried) >= MAX_RUNS:
+    def _runs_for(self, condition: Bool, suspect: Suspect) -> Iterator[Run]:
+        """Yield the earlier runs, and then new ones at which the condition holds.
+
+        Sizes grow only while the model has run at none.
+        """
+        yield from list(self.trial.runs)
+        if condition in self.failures or len(self.failures) >= MAX_SEARCHES:
             return
-        for sizes in self.sizer.candidates(condition):
-            if sizes not in self.tried and (run := self._run(sizes)):
-                self.runs.append(run)
+        if suspect.tensor in self.lost:
+            return
+        ran = False
+        for floor in (FLOORS[0], 1, *FLOORS[1:], 0):
+            sizes = (
+                None if ran and floor > 1 else self.sizer.above(self.sizer.floors(floor), condition)
+            )
+            if (
+                sizes is not None
+                and (floor or condition is not True)
+                and (run := self.trial.at(sizes))
+            ):
+                ran = True
                 yield run
-        self.searched.add(condition)
-
-    def _run(self, sizes: Sizes) -> _Run | None:
-        self.tried.append(sizes)
-        try:
-            _, outputs = self.session.run_first(running.feeds_at(self.analysis, sizes))
-        except running.RunFailed as error:
-            self.failure = str(error)
-            return None
-        return _Run(sizes, {n: tuple(outputs[probe].tolist()) for probe, n in self.probes.items()})
+        self.failures[condition] = self.trial.failure
+        if not self.trial.runs and self.search.start(thorough=False):  # which tries the hunches
+            del self.failures[condition]
+            yield from self._runs_for(condition, suspect)

@@ -1,51 +1,210 @@
-"""Limits on the inputs that slices hide: a slice clamps quietly, and a later node fails."""
+"""The limits of a model's slices and branches: where each starts to behave in another way.
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+A limit is a *distance*, which is at most 0 on one side and positive on the other. That of
+`x[:100]` is `n - 100`. It is an expression in the inputs' sizes where the analysis knows them,
+and is otherwise worked out from what probes show on each run.
+"""
 
-from stridecut.errors import quoted
-from stridecut.models.conditions import compact, never, plainest, unless_empty
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from onnx import NodeProto
+
+from stridecut.core.index import UNKNOWN, Bound
+from stridecut.dialects.base.op import is_opaque, items
+from stridecut.models.onnx.check.running import Session
+from stridecut.models.onnx.check.runtime import Readings
 from stridecut.models.onnx.check.slices import node_name
-from stridecut.models.onnx.check.thresholds import Threshold, thresholds_of
-from stridecut.models.onnx.shapes.results import Analysis, NodeRequirement
-from stridecut.models.report import Finding
-from stridecut.symbolic import Bool, Condition, Facts, Symbol, all_of, negate, walk
+from stridecut.models.onnx.graph import reads
+from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
+from stridecut.symbolic import INT32_MAX, Bool, Int, maximum, minimum, substitute, where
 
-MAX_CONSIDERED = 200
-"""How many distinct requirements, and how many thresholds for each, are looked at."""
-
-
-def hidden_limits(analysis: Analysis) -> Iterator[Finding]:
-    """Yield a note for each requirement that is about where a slice clamps or rounds."""
-    requirements: dict[Bool, NodeRequirement] = {}
-    for requirement in analysis.requirements:
-        if requirement.body.guard is True and analysis.symbols.determine(requirement.condition):
-            requirements.setdefault(requirement.condition, requirement)
-    facts, thresholds = analysis.assumed, thresholds_of(analysis) if requirements else []
-    places = {id(node): place for place, node in enumerate(analysis.main.proto.node)}
-    for condition, node, body, reason, _ in islice(requirements.values(), MAX_CONSIDERED):
-        failing = f"{node.op_type} {quoted(node_name(node, body), 120)}"
-        if not isinstance(condition, Condition):
-            yield Finding("warning", "run", (), f"{failing} fails at every size ({reason})")
-            continue
-        filled = [Symbol(name) >= 1 for name in condition.symbols]
-        if never(facts, negate(condition), *filled):
-            continue  # that an axis must not be empty surprises no one
-        place = places.get(id(node), len(places))
-        earlier = (t for t in thresholds if places.get(id(t.at.node), -1) < place)
-        if cause := _cause(condition, earlier, facts):
-            limit = plainest(facts, unless_empty(condition, facts.assume(all_of(filled))))
-            message = f"the model needs {limit}; otherwise this slice runs, but {failing} fails"
-            yield Finding("note", "limit", (cause,), message, None, compact(limit))
-            facts = facts.assume(limit)
+RESIDUE = "residue"
+_OPEN = INT32_MAX - 2**16  # exporters write a bound this vast for none at all
+_COMPARISONS = frozenset(
+    {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
+)
+_ARITHMETIC = _COMPARISONS | {
+    "Abs", "Add", "Cast", "Ceil", "Clip", "Concat", "Div", "Floor", "Gather", "Identity", "Mod",
+    "Mul", "Neg", "ReduceProd", "Reshape", "Slice", "Split", "Squeeze", "Sub", "Unsqueeze", "Where",
+}  # fmt: skip
 
 
-def _cause(condition: Condition, thresholds: Iterable[Threshold], facts: Facts) -> str | None:
-    """Return the first slice whose clamp or rounding the condition mentions, or settles."""
-    parts, within = set(walk(condition)), facts.assume(condition)
-    near = (t for t in thresholds if not t.atom.symbols.isdisjoint(condition.symbols))
-    for sliced, atom, _, sides in islice(near, MAX_CONSIDERED):
-        settled = (within.decide(side) is not None and facts.decide(side) is None for side in sides)
-        if atom in parts or any(settled):
-            return node_name(sliced.node, sliced.body)
-    return None
+@dataclass(eq=False)
+class Limited:
+    """A slice, a branch or a comparison of sizes, with its limits."""
+
+    name: str
+    op: str
+    guard: Bool = True
+    """The sizes at which it runs, as far as sizes decide that."""
+    distances: list[Int] = field(default_factory=list)
+    lengths: list[Int] = field(default_factory=list)
+    """Those of the distances that are positive where a slice is not empty."""
+    observe: Callable[[Readings], Mapping[str, int]] | None = None
+    """Gives the distances on a run, by name, where the analysis does not know them all."""
+    doubt: str | None = None
+    """Why no run can settle it."""
+    guesses: list[int] = field(default_factory=list)
+    """Sizes worth trying where nothing can be observed: its constant bounds."""
+
+
+def slice_distances(size: Int, start: Int, end: Int, step: int) -> dict[str, Int]:
+    """Return the limits of one axis of a slice, for integers and expressions alike.
+
+    >>> slice_distances(101, 1, 100, 1)
+    {'start': 100, 'start sign': 2, 'end': 1, 'end sign': 101, 'length': 99}
+    """
+    distances: dict[str, Int] = {}
+    places: list[Int] = []
+    for role, bound in (("start", start), ("end", end)):
+        if isinstance(bound, int) and abs(bound) >= _OPEN:
+            places.append(size if bound > 0 else -(step < 0))
+        else:
+            distances |= {role: size - maximum(bound, -bound), f"{role} sign": bound + 1}
+            places.append(where(bound < 0, bound + size, bound))
+    sign = 1 if step > 0 else -1
+    distances["length"] = sign * (places[1] - places[0])
+    if 1 < abs(step) < _OPEN:
+        first, last = (minimum(maximum(place, -(step < 0)), size - (step < 0)) for place in places)
+        distances[RESIDUE] = sign * (last - first) % abs(step)
+    return distances
+
+
+class LimitFinder:
+    """Lists a model's limits, and puts probes in its session for those that need them.
+
+    `rename` restates its sizes in the symbols that the runs go by.
+    """
+
+    def __init__(self, analysis: Analysis, session: Session, rename: Mapping[str, Int]) -> None:
+        self.analysis, self.session = analysis, session
+        self.restate = partial(substitute, values=rename)
+        self.from_data, self.from_sizes = _origins(analysis)
+
+    def slices(self) -> list[Limited]:
+        return list(map(self._slice, self.analysis.slices))
+
+    def branches(self) -> Iterator[Limited]:
+        """Yield the If nodes, and the comparisons of sizes that the analysis could not follow."""
+        main, determine = self.analysis.main, self.analysis.symbols.determine
+        for body in self.analysis.bodies:
+            for node in body.proto.node if body.guard is not False else ():
+                if node.op_type == "If" and node.input:
+                    yield self._branch(node, body)
+        for node in main.proto.node:
+            if node.op_type in _COMPARISONS and len(node.input) == 2 and node.output:
+                values = main.tensor(node.output[0]).values or (None,)
+                known = None not in values and all(map(determine, values))
+                if not known and node.output[0] in self.from_sizes:
+                    probes = [self.session.probe("Identity", name) for name in node.input]
+                    observe = partial(_gaps_between, *probes)
+                    yield Limited(node_name(node, main), node.op_type, observe=observe)
+
+    def _start(self, node: NodeProto, body: Body) -> Limited:
+        found = Limited(node_name(node, body), node.op_type)
+        outer: Body | None = body
+        while outer and (outer.guard is None or not self.analysis.symbols.determine(outer.guard)):
+            found.doubt, outer = "whether it runs depends on data", outer.parent
+        found.guard = self.restate(outer.guard) if outer else True
+        return found
+
+    def _branch(self, node: NodeProto, body: Body) -> Limited:
+        found, test = self._start(node, body), (body.tensor(node.input[0]).values or (None,))[0]
+        if test is not None and self.analysis.symbols.determine(test):
+            found.distances = [where(self.restate(test), 1, 0)]
+        elif self._is_visible(node.input[0], body):
+            found.observe = partial(_truth, self.session.probe("Identity", node.input[0]))
+        else:
+            found.doubt = "its condition is computed in a subgraph, where runs cannot see it"
+        return found
+
+    def _slice(self, sliced: OnnxSlice) -> Limited:
+        node, body, op = sliced.node, sliced.body, sliced.op
+        found = self._start(node, body)
+        if sliced.error is not None or not node.input or body.guard is False:
+            return found
+        if (rows := self._rows(sliced)) is not None:
+            for row in rows:
+                distances = slice_distances(*row)
+                found.distances += map(self.restate, distances.values())
+                found.lengths.append(self.restate(distances["length"]))
+            return found
+        written = (op.starts, op.ends, op.axes, op.steps)
+        lists: list[Sequence[int] | str | None] = []
+        for position, values in enumerate(written, 1):
+            if values is None or (values is not UNKNOWN and all(type(v) is int for v in values)):
+                lists.append(values)  # type: ignore[arg-type]
+            elif self._is_visible(name := (node.input[position:] or [""])[0], body):
+                lists.append(self.session.probe("Identity", name))
+                if name in self.from_data:
+                    found.doubt = "its bounds depend on the values of the inputs"
+        if len(lists) == len(written) and self._is_visible(node.input[0], body):
+            found.observe = partial(_observed, self.session.probe("Shape", node.input[0]), lists)
+        elif not self.session.lost.isdisjoint(node.input):
+            found.doubt = "it rests on a custom op or absent weights"
+        else:
+            found.doubt = "its sizes are unknown, and runs cannot see into a subgraph or function"
+            bounds = [*items(op.starts, 0), *items(op.ends, 0)]
+            found.guesses = [abs(b) for b in bounds if isinstance(b, int) and 1 < abs(b) < _OPEN]
+        return found
+
+    def _rows(self, sliced: OnnxSlice) -> list[tuple[Int, Int, Int, int]] | None:
+        """Return each axis's size, start, end and step, if the inputs' sizes decide them all."""
+        op, shape, rows = sliced.op, sliced.shape_in, []
+        if shape is None or op.has_unknowns or is_opaque(axes := op.entry_axes()):
+            return None
+        lists: list[Sequence[Bound]] = [items(v, len(axes)) for v in (op.starts, op.ends, op.steps)]
+        for axis, start, end, step in zip(axes, *lists, strict=True):
+            row = shape[axis], start, end, step
+            if not isinstance(step, int) or not all(map(self.analysis.symbols.determine, row)):
+                return None
+            rows.append(row)
+        return rows  # type: ignore[return-value]
+
+    def _is_visible(self, name: str, body: Body) -> bool:
+        """Whether a tensor is the main graph's, and is computed in the runs."""
+        while body.parent is not None and name not in body.tensors:
+            body = body.parent
+        return body is self.analysis.main and name in body.tensors and name not in self.session.lost
+
+
+def _origins(analysis: Analysis) -> tuple[set[str], set[str]]:
+    """Return the main graph's tensors that depend on data, and the few integers made of sizes."""
+    graph = analysis.model.proto.graph
+    from_data = analysis.symbols.shapes.keys() - {tensor.name for tensor in graph.initializer}
+    from_sizes: set[str] = set()
+    for node in graph.node:
+        if node.op_type in ("Shape", "Size"):
+            from_sizes.update(node.output)
+        elif not from_data.isdisjoint(reads(node)):
+            from_data.update(filter(None, node.output))
+        elif node.op_type in _ARITHMETIC and not from_sizes.isdisjoint(node.input):
+            from_sizes.update(node.output)
+    return from_data, from_sizes
+
+
+def _observed(
+    probe: str, lists: Sequence[Sequence[int] | str | None], readings: Readings
+) -> dict[str, int]:
+    shape = readings.get(probe, ())
+    starts, ends, axes, steps = (readings.get(v, ()) if isinstance(v, str) else v for v in lists)
+    count = len(starts or ())
+    rows = zip(axes or range(count), starts or (), ends or (), steps or [1] * count, strict=False)
+    return {
+        f"{kind} {axis}": distance
+        for axis, start, end, step in rows
+        if -len(shape) <= axis < len(shape)
+        for kind, distance in slice_distances(shape[axis], start, end, step).items()
+        if isinstance(distance, int)
+    }
+
+
+def _truth(probe: str, readings: Readings) -> dict[str, int]:
+    return {"condition": readings[probe][0]} if readings.get(probe) else {}
+
+
+def _gaps_between(left: str, right: str, readings: Readings) -> dict[str, int]:
+    a, b = readings.get(left, ()), readings.get(right, ())
+    return {"above": a[0] - b[0], "below": b[0] - a[0]} if len(a) == len(b) == 1 else {}

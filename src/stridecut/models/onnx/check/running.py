@@ -1,124 +1,123 @@
 """Running a model on onnxruntime, unoptimised and without its declared shapes."""
 
-import os
-import pickle
-import subprocess
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from importlib.util import find_spec
-from threading import Timer
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import count
+from typing import Self
 
-import numpy as np
 import onnx
+from onnx import helper
 
-from stridecut.extras import require
-from stridecut.models.onnx.graph import keep_only, reads
+from stridecut.models.onnx.check.runtime import PROBE, Feeds, Outcome, Runtime
+from stridecut.models.onnx.check.worker import RunFailed, Worker
+from stridecut.models.onnx.graph import keep_only, output_names, reads
 from stridecut.models.onnx.io import Model, bodies, is_external
-from stridecut.models.onnx.shapes.results import Analysis
-from stridecut.symbolic import substitute
 
-type Feeds = dict[str, Any]
-
-TIME_LIMIT = 120
-"""Seconds for loading a model, and for each run."""
-
-_MAX_CRASHES = 3
 _NEWEST_IR = 10  # later versions add only types, and a runtime refuses a number it does not know
-_RUNTIME_DOMAINS = ("ai.onnx.ml", "com.microsoft")
-# Integers may be token ids, masks or lengths, so narrower ranges follow the most telling one.
-_INTEGER_RANGES = ((1, 100), (0, 1), (1, 1), (0, 0))
-
-
-class RunFailed(Exception):
-    """The runtime refused the model or the inputs, crashed, or ran out of time."""
+_MAX_OPSETS_BACK = 4
+_RUNTIME_DOMAINS = ("ai.onnx.ml", "com.microsoft", "com.ms.")
+_RUNTIME_OPS = ("SimplifiedLayerNormalization",)  # onnxruntime's own, in ONNX's domain
+_NOISE = {"RandomNormal": {"mean": 0.0, "scale": 1.0}, "RandomUniform": {"low": 0.0, "high": 1.0}}
+_numbers = count()
 
 
 class Session:
-    """A model loaded in another process, which starts on the first run."""
+    """A model in the worker. It is loaded by its first run, and again after a crash."""
 
-    def __init__(self, proto: onnx.ModelProto, source: Model) -> None:
-        if find_spec("onnxruntime") is None:
-            require("onnxruntime", "onnx")
-        self.proto = proto
-        self.unusable: str | None = None
-        """Why no run can succeed, once that is known."""
-        self._folder = None if source.path is None else str(source.path.absolute().parent)
-        self._process: subprocess.Popen[bytes] | None = None
-        self._crashes = 0
+    def __init__(self, worker: Worker, model: Model, lost: Iterable[str] = ()) -> None:
+        self.worker, self.model, self.lost = worker, model, frozenset(lost)
+        self.name = f"session {next(_numbers)}"
+        self.refusal: RunFailed | None = None
+        """Why it does not load, once that is known."""
+        self.exposed: list[str] = []
+        """Tensors to give as outputs too."""
+        self._probes: dict[tuple[str, str], str] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._process is not None:
-            self._process.kill()
-            with suppress(BrokenPipeError):
-                self._process.__exit__(None, None, None)
-            self._process = None
+        self.unload()
 
-    def run(self, feeds: Feeds) -> dict[str, Any]:
-        """Return the outputs by name. Raises `RunFailed`."""
-        if self._process is None and self.unusable is None:
-            try:
-                self._start()
-            except RunFailed as error:
-                self.unusable = str(error)
-        if self.unusable is not None:
-            raise RunFailed(self.unusable)
-        names = [output.name for output in self.proto.graph.output]
-        wanted = {value.name for value in self.proto.graph.input}
-        results = self._ask({name: data for name, data in feeds.items() if name in wanted})
-        return dict(zip(names, results, strict=True))
+    def probe(self, op: str, tensor: str) -> str:
+        """Return the name under which runs will give a tensor's `Shape`, or its `Identity`."""
+        return self._probes.setdefault((op, tensor), f"{PROBE}{next(_numbers)}")
 
-    def run_first(self, choices: Iterable[Feeds]) -> tuple[Feeds, dict[str, Any]]:
-        """Return the first feeds that run, and their outputs. Raises `RunFailed` if none do."""
-        failures = []
-        for feeds in choices:
-            try:
-                return feeds, self.run(feeds)
-            except RunFailed as error:
-                failures.append(error)
-        raise failures[0]
+    def run(self, feeds: Feeds) -> Outcome:
+        """Run on the feeds that this model takes. Raises `RunFailed`."""
+        self.load()
+        return self.worker.call(Runtime.run, self.name, self.own(feeds))
 
-    def _start(self) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        )
-        self._ask((self.proto.SerializeToString(), self._folder))
+    def own(self, feeds: Feeds) -> Feeds:
+        """Return the feeds in this model's types, as a converter may have narrowed them."""
+        kinds = {value.name: value.type.tensor_type for value in self.model.proto.graph.input}
+        return {
+            name: data.astype(helper.tensor_dtype_to_np_dtype(kinds[name].elem_type), copy=False)
+            for name, data in feeds.items()
+            if name in kinds and kinds[name].elem_type and name not in self.lost
+        }
 
-    def _ask(self, request: object) -> Any:
-        process: Any = self._process
-        deadline = Timer(TIME_LIMIT, process.kill)
-        deadline.start()
+    def load(self) -> None:
+        if self.refusal is None and self.name not in self.worker.loaded:
+            # The onnx package is often an opset or two ahead of the runtime.
+            for back in range(_MAX_OPSETS_BACK + 1):
+                self.refusal = self._load(partial(self._prepared, back), as_users_do=False)
+                if "released onnx opset" not in str(self.refusal):
+                    break
+        if self.refusal is not None:
+            raise self.refusal
+
+    def refusal_as_written(self) -> RunFailed | None:
+        """Return why onnxruntime, with its default settings, does not load the unchanged file."""
+        with self:
+            return self._load(lambda: self.model.proto, as_users_do=True)
+
+    def _load(self, proto: Callable[[], onnx.ModelProto], as_users_do: bool) -> RunFailed | None:
+        path = self.model.path
+        folder = None if path is None else str(path.absolute().parent)
         try:
-            pickle.dump(request, process.stdin)
-            process.stdin.flush()
-            answer = pickle.load(process.stdout)
-        except BrokenPipeError, EOFError, pickle.UnpicklingError:
-            late = deadline.finished.is_set()
-            answer = f"it took over {TIME_LIMIT} s" if late else "onnxruntime crashed"
-            self._crashes += 1
-            if late or self._crashes == _MAX_CRASHES:
-                self.unusable = answer
-            self.__exit__()
-        finally:
-            deadline.cancel()
-        if isinstance(answer, str):
-            raise RunFailed(" ".join(answer.split())[:300])
-        return answer
+            content = proto().SerializeToString()
+            self.worker.call(Runtime.load, self.name, content, folder, as_users_do)
+        except RunFailed as error:
+            return error.with_traceback(None)  # whose frames would keep the weights
+        self.worker.loaded.add(self.name)
+        return None
+
+    def unload(self) -> None:
+        if self.name in self.worker.loaded and not self.worker.spent:
+            self.worker.loaded.remove(self.name)
+            try:
+                self.worker.call(Runtime.unload, self.name)
+            except RunFailed:
+                self.worker.stop()
+
+    def _prepared(self, opsets_back: int) -> onnx.ModelProto:
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.model.proto)
+        proto.ir_version = min(proto.ir_version, _NEWEST_IR)
+        for body in (proto, *proto.functions):
+            for entry in body.opset_import:
+                entry.version -= opsets_back * (entry.domain in ("", "ai.onnx"))
+        graph, lost = proto.graph, self.lost
+        if lost:
+            keep_only(graph.node, lambda node: lost.isdisjoint(node.output))
+            for values in (graph.initializer, graph.input, graph.output):
+                keep_only(values, lambda value: value.name not in lost)
+        _undeclare(proto)
+        _fix_noise(proto)
+        for (op, tensor), probe in self._probes.items():
+            if tensor not in lost:
+                graph.node.append(helper.make_node(op, [tensor], [probe]))
+                graph.output.add(name=probe)
+        if self.exposed:
+            outputs = [name for name in output_names(graph) if name not in set(self.exposed)]
+            del graph.output[:]
+            graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.exposed + outputs)
+        return proto
 
 
-def undeclared(model: Model) -> onnx.ModelProto:
-    """Return a copy in which only the inputs have shapes, so that none can steer the runtime."""
-    proto = onnx.ModelProto()
-    proto.CopyFrom(model.proto)
-    proto.ir_version = min(proto.ir_version, _NEWEST_IR)
+def _undeclare(proto: onnx.ModelProto) -> None:
+    """Leave shapes only on the inputs, so that none can steer the runtime."""
     main = proto.graph
     for body in bodies(proto):
         del body.value_info[:]
@@ -129,57 +128,40 @@ def undeclared(model: Model) -> onnx.ModelProto:
             for value in () if body is main else body.input:
                 for dim in value.type.tensor_type.shape.dim:  # a loop needs the ranks
                     dim.Clear()
-    return proto
 
 
-def drop_unrunnable(proto: onnx.ModelProto, source: Model) -> set[str]:
-    """Remove custom ops, absent weights, and all that follows from them. Return the names lost."""
-    graph = proto.graph
-    functions = {(function.domain, function.name) for function in proto.functions}
+def _fix_noise(proto: onnx.ModelProto) -> None:
+    """Make each source of noise give one fixed value from its distribution."""
+    for node in (node for body in bodies(proto) for node in body.node):
+        defaults = _NOISE.get(str(node.op_type).removesuffix("Like"))
+        if defaults and not any(a.ref_attr_name for a in node.attribute):
+            given = defaults | {a.name: a.f for a in node.attribute if a.name in defaults}
+            if "mean" in given:
+                # A scale of exactly 0 aborts onnxruntime.
+                fixed = {"mean": given["mean"] + given["scale"] / 2, "scale": 1e-30}
+            else:
+                fixed = dict.fromkeys(given, (given["low"] + given["high"]) / 2)
+            keep_only(node.attribute, lambda a, names=fixed: a.name not in names)
+            node.attribute.extend(helper.make_attribute(*item) for item in fixed.items())
+
+
+def unrunnable(model: Model) -> set[str]:
+    """Return the main graph's tensors that rest on custom ops or absent weights."""
+    graph, path = model.proto.graph, model.path
+    functions = {(function.domain, function.name) for function in model.proto.functions}
 
     def absent(tensor: onnx.TensorProto) -> bool:
         files = [entry.value for entry in tensor.external_data if entry.key == "location"]
-        return source.path is None or not all((source.path.parent / f).is_file() for f in files)
+        return path is None or not all((path.parent / file).is_file() for file in files)
 
-    def known(node: onnx.NodeProto) -> bool:
+    def runs(node: onnx.NodeProto) -> bool:
+        op = node.op_type
         if node.domain in ("", "ai.onnx"):
-            return isinstance(node.op_type, str) and onnx.defs.has(node.op_type)
-        return node.domain in _RUNTIME_DOMAINS or (node.domain, node.op_type) in functions
+            return isinstance(op, str) and (onnx.defs.has(op) or op in _RUNTIME_OPS)
+        return str(node.domain).startswith(_RUNTIME_DOMAINS) or (node.domain, op) in functions
 
     lost = {tensor.name for tensor in graph.initializer if is_external(tensor) and absent(tensor)}
     for node in graph.node:
-        if not known(node) or (lost and not lost.isdisjoint(reads(node))):
+        if not runs(node) or (lost and not lost.isdisjoint(reads(node))):
             lost.update(filter(None, node.output))
-    if lost:
-        keep_only(graph.node, lambda node: lost.isdisjoint(node.output))
-        for values in (graph.initializer, graph.input, graph.output):
-            keep_only(values, lambda value: value.name not in lost)
     return lost
-
-
-def feeds_at(analysis: Analysis, sizes: Mapping[str, int]) -> Iterator[Feeds]:
-    """Yield made-up inputs of these sizes: the first that a model accepts is the one to use."""
-    graph = analysis.model.proto.graph
-    given = {tensor.name for tensor in graph.initializer}
-    wanted = {}
-    for value in graph.input:
-        if value.name not in given:
-            shape, kind = analysis.symbols.shapes[value.name], value.type.tensor_type.elem_type
-            if shape is None or kind not in onnx.helper.get_all_tensor_dtypes():
-                raise RunFailed(f"input {value.name!r} is not a tensor of known rank and type")
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
-            wanted[value.name] = [substitute(size, sizes) for size in shape], dtype
-    has_integers = any(dtype.kind in "iub" for _, dtype in wanted.values())
-    for bounds in _INTEGER_RANGES if has_integers else _INTEGER_RANGES[:1]:
-        random = np.random.default_rng(0)
-        yield {name: _made_up(*wanted[name], bounds, random) for name in wanted}
-
-
-def _made_up(shape: Sequence[int], dtype: Any, bounds: tuple[int, int], random: Any) -> Any:
-    try:
-        if dtype.kind not in "iubO":
-            return np.asarray(random.uniform(0.5, 1.5, shape), dtype)
-        numbers = np.asarray(random.integers(*bounds, shape, endpoint=True))
-    except ValueError as error:  # more axes, or longer empty ones, than NumPy allows
-        raise RunFailed(str(error)) from None
-    return (numbers.astype(str) if dtype.kind == "O" else numbers).astype(dtype)

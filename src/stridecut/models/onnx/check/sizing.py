@@ -1,38 +1,46 @@
-"""Choosing input sizes at which a model is likely to run."""
+"""Solving for input sizes at which a model is likely to run."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from itertools import combinations, pairwise
+from math import prod
+
+from onnx import TensorProto, helper
 
 from stridecut.core.scope import Shape
+from stridecut.models.conditions import not_empty
 from stridecut.models.onnx.shapes.dim_text import read_claim
-from stridecut.models.onnx.shapes.number_limits import computed_shapes, exceeds, value_at
+from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis
-from stridecut.symbolic import Bool, Symbol, Undecided, all_of, eq
+from stridecut.symbolic import Bool, Symbol, Undecided, all_of, eq, satisfied, symbols_of
 
 type Sizes = dict[str, int]
-
-MAX_ELEMENTS = 2**28
-"""A model is not run at sizes where a tensor that it computes would be larger."""
-
-FLOORS = (2, 1, 0, 8, 32, 224)
-"""Lower bounds to try. Sizes of 2 show most faults; the last suit models that downsample."""
 
 _EFFORT = 60_000
 _MAX_REFINEMENTS = 8
 _MAX_SEPARATE_SYMBOLS = 16
+_MAX_RELATED = 4
 
 
 class Sizer:
     """Finds sizes that meet the assumptions, the inputs' labels and the known requirements."""
 
     def __init__(self, analysis: Analysis, also: Iterable[Bool] = ()) -> None:
-        self.analysis = analysis
-        self.symbols = [Symbol(name) for name in analysis.symbols.axes]
+        self.analysis, self.names = analysis, list(analysis.symbols.axes)
         # A counterexample keeps to the arithmetic in a label such as `past + seq`.
         claims = {name: read_claim(text) for name, text in analysis.symbols.labels.items()}
         labelled = [eq(Symbol(n) * c.denominator, c.numerator) for n, c in claims.items() if c]
         self.given = all_of([*labelled, *also])
         self.facts = analysis.facts.assume(self.given)
+        self.filled = all_of(not_empty(self.facts, self.names))
+        """That no input is empty."""
+        inner = [n for n, places in analysis.symbols.axes.items() if any(a for _, a in places)]
+        self.lengths = inner or self.names
+        """The sizes other than a batch."""
+        self.hunch: Bool = True
+        """A relation without which the model did not run, though the analysis knows of none."""
+        self._solved: dict[tuple[Bool, ...], Sizes | None] = {}
 
     @cached_property
     def _requirements(self) -> list[Bool]:
@@ -40,52 +48,92 @@ class Sizer:
         conditions = dict.fromkeys(each.condition for each in stated if each.body.guard is True)
         return [c for c in conditions if c is not False and self.analysis.symbols.determine(c)]
 
-    @cached_property
-    def _shapes(self) -> set[Shape]:
-        return computed_shapes(self.analysis)
+    def hunches(self) -> Iterator[Bool]:
+        """Yield relations that exporters leave unsaid: equal lengths, or one the sum of two."""
+        lengths = list(map(Symbol, self.lengths))
+        yield all_of([eq(a, b) for a, b in pairwise(lengths)])
+        for total in reversed(lengths[:_MAX_RELATED]):
+            parts = [length for length in lengths[:_MAX_RELATED] if length != total]
+            yield from (eq(total, a + b) for a, b in combinations(parts, 2))
 
-    def candidates(self, condition: Bool, floors: Iterable[int] = FLOORS) -> Iterator[Sizes]:
-        """Yield distinct sizes at which the condition holds, the most telling first."""
-        seen: list[Sizes] = []
-        for floor in floors:
-            sizes = self._above(floor, condition)
-            if sizes is not None and sizes not in seen:
-                seen.append(sizes)
-                if not exceeds(self._shapes, sizes, MAX_ELEMENTS):
-                    yield sizes
+    def floors(self, least: int) -> Sizes:
+        """Return lower bounds for all sizes, of which a batch needs no more than 2."""
+        return {name: least if name in self.lengths else min(least, 2) for name in self.names}
 
-    def example(self, condition: Bool) -> Sizes | None:
-        """Return sizes at which the condition holds, however large the tensors are there."""
-        return self._above(FLOORS[0], condition)
-
-    def _above(self, floor: int, condition: Bool) -> Sizes | None:
-        """Return small sizes, of which as many as can be are at least `floor`."""
-        found = self._solve(condition, *[symbol >= floor for symbol in self.symbols])
-        if found is not None or not floor:
-            return found
-        if (found := self._solve(condition)) is None:
-            return self._solve(condition, *[eq(symbol, floor) for symbol in self.symbols])
-        kept = [condition]
-        for low in sorted({1, floor}):
-            for symbol in self.symbols[:_MAX_SEPARATE_SYMBOLS]:
-                better = found if found[symbol.name] >= low else self._solve(*kept, symbol >= low)
+    def above(self, floors: Sizes, condition: Bool = True) -> Sizes | None:
+        """Return small sizes that meet a condition, and as many of the floors as can be."""
+        hunch = (
+            self.hunch
+            if self.hunch is True or self.possible_at_all(condition & self.hunch)
+            else True
+        )
+        condition &= hunch
+        with suppress(Undecided):
+            if (found := self.solve(condition, *_at_least(floors))) is not None:
+                return found
+        try:
+            found = self.solve(condition, self.filled) or self.solve(condition)
+        except Undecided:
+            return None
+        kept, own = [condition], symbols_of(condition)
+        names = sorted(floors, key=own.__contains__)[:_MAX_SEPARATE_SYMBOLS]
+        for name, low in [(n, min(1, floors[n])) for n in names] + [(n, floors[n]) for n in names]:
+            if found is None:
+                break
+            with suppress(Undecided):
+                better = found if found[name] >= low else self.solve(*kept, Symbol(name) >= low)
                 if better is not None:
                     found = better
-                    kept.append(symbol >= low)
+                    kept.append(Symbol(name) >= low)
         return found
 
-    def _solve(self, *conditions: Bool) -> Sizes | None:
-        names = self.analysis.symbols.axes
+    def possible(self, *conditions: Bool) -> bool:
+        """Whether the model may run, on inputs that are not empty, where the conditions hold."""
+        return self.possible_at_all(*conditions, self.filled)
+
+    def possible_at_all(self, *conditions: Bool) -> bool:
+        try:
+            return self.solve(*conditions) is not None
+        except Undecided:
+            return True
+
+    def solve(self, *conditions: Bool) -> Sizes | None:
+        """Return small sizes that meet the conditions, or `None` if none do. Raises `Undecided`."""
+        if conditions not in self._solved:
+            self._solved[conditions] = self._solve(conditions)
+        return self._solved[conditions]
+
+    def _solve(self, conditions: tuple[Bool, ...]) -> Sizes | None:
         for _ in range(_MAX_REFINEMENTS):
-            try:
-                found = self.facts.example(self.given, *conditions, symbols=names, effort=_EFFORT)
-            except Undecided:
-                return None
+            found = self.facts.example(self.given, *conditions, symbols=self.names, effort=_EFFORT)
             if found is None:
                 return None
-            sizes = {name: found[name] for name in names}
-            broken = [c for c in self._requirements if value_at(c, sizes) is False]
+            sizes = {name: found[name] for name in self.names}
+            broken = [each for each in self._requirements if not satisfied(each, sizes)]
             if not broken:
                 return sizes
             conditions += tuple(broken[:4])  # the facts hold only some of the requirements
-        return None
+        raise Undecided
+
+    @cached_property
+    def _widths(self) -> dict[Shape, int]:
+        """The shapes that vary, each with the greatest item size that it has."""
+        widths: dict[Shape, int] = {}
+        for body in self.analysis.bodies:
+            for dtype, shape, *_ in body.tensors.values() if body.guard is True else ():
+                if shape and any(map(symbols_of, shape)):
+                    kind = dtype if dtype in helper.get_all_tensor_dtypes() else TensorProto.FLOAT
+                    width = helper.tensor_dtype_to_np_dtype(kind).itemsize
+                    widths[shape] = max(width, widths.get(shape, 0))
+        return widths
+
+    def largest_tensor(self, sizes: Sizes) -> int:
+        """Return the least bytes that a run's largest tensor takes. An empty axis counts as 1."""
+        lengths = {size: value_at(size, sizes) for size in set().union(*self._widths)}
+        known = {size: max(n, 1) if isinstance(n, int) else 1 for size, n in lengths.items()}
+        weights = (width * prod(map(known.__getitem__, s)) for s, width in self._widths.items())
+        return max(weights, default=0)
+
+
+def _at_least(floors: Sizes) -> Iterator[Bool]:
+    return (Symbol(name) >= floor for name, floor in floors.items())

@@ -132,6 +132,8 @@ def _compare(value: ValueInfoProto, body: Body, symbols: Symbols) -> Iterator[tu
         true = None if shape is None else shape[axis]
         if claim is None or claim == (true, 1):
             continue
+        if true is not None and dim.dim_param == symbols.write(true):
+            continue  # as `shapes` writes it, in arithmetic that may be too hard to decide
         text = str(dim.dim_param or dim.dim_value)
         if true is not None and symbols.determine(true):
             when = ne(simplify(body.facts, claim.numerator), claim.denominator * true)

@@ -40,13 +40,14 @@ def thresholds_of(analysis: Analysis) -> list[Threshold]:
         for value in (*selection.shape, *selection.firsts):
             for atom in walk(value):
                 if atom not in inherited and analysis.symbols.determine(atom):
-                    for distance, sides in _changes(atom):
+                    for distance, sides in changes(atom):
                         found = Threshold(sliced, atom, distance, sides)
                         thresholds.setdefault((atom, distance), found)
     return list(thresholds.values())
 
 
-def _changes(atom: Node) -> Iterator[tuple[Int, tuple[Bool, ...]]]:
+def changes(atom: Node) -> Iterator[tuple[Int, tuple[Bool, ...]]]:
+    """Yield the distance to each size at which an atom changes sides, and those sides."""
     if isinstance(atom, Min | Max):
         yield from ((a - b, (a <= b, a >= b)) for a, b in combinations(atom.args, 2))
     elif type(atom) is Compare:

@@ -1,45 +1,156 @@
-"""The process that holds an onnxruntime session. Odd sizes can crash or stall a runtime.
-
-It reads pickles on standard input: the model, and then feeds. To each it answers with the
-outputs, or with the text of an error.
-"""
+"""A process for onnxruntime, under limits of memory and time. Odd sizes can crash or stall it."""
 
 import os
 import pickle
+import re
+import subprocess
 import sys
-from typing import Any
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from threading import Event, Thread
+from typing import TYPE_CHECKING, Concatenate, Self
+
+from stridecut.extras import require
+from stridecut.models.onnx.check.runtime import Runtime
+from stridecut.models.options import format_bytes
+
+if TYPE_CHECKING:
+    import psutil
+
+ROOM_TO_RUN = 2**30
+"""With no limit given, the memory that runs may take on top of the loaded models."""
+
+_POLL_SECONDS = 0.005
+_MAX_CRASHES = 4
+_NO_MEMORY = re.compile("bad.alloc|Failed to allocate|Unable to allocate|MemoryError")
+_PREAMBLE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(cc|h):\d+ (.*?\) (const )?)?")
 
 
-def _open_session(content: bytes, folder: str | None) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.enable_mem_pattern = options.enable_mem_reuse = False
-    options.log_severity_level = 4
-    if folder is not None:
-        key = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(key, folder)
-    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+class RunFailed(Exception):
+    """The runtime refused the model or the inputs."""
 
 
-def main() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever the runtime prints must not mix with the answers
-    session = None
-    while True:  # until the parent ends this process, or its own end closes the pipe
-        request = pickle.load(sys.stdin.buffer)
+class Crashed(RunFailed):
+    """The worker died."""
+
+
+class OverBudget(RunFailed):
+    """A run did not fit the limit of memory or time, which says nothing about the model."""
+
+
+class Worker:
+    """Starts on the first call, and again after a crash. The time limit is for all calls."""
+
+    def __init__(self, max_memory: int | None, timeout: float) -> None:
+        self.max_memory, self.timeout = max_memory, timeout
+        self.loaded: set[str] = set()
+        """The names of the sessions that the process holds."""
+        self._process: subprocess.Popen[bytes] | None = None
+        self._watched: psutil.Process | None = None
+        self._resting = self._crashes = 0
+        self._spent = 0.0
+        self._stopped_by: OverBudget | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            with suppress(OSError):  # closing a pipe flushes it, and its reader is dead
+                self._process.__exit__(None, None, None)
+        self._process = self._watched = None
+        self.loaded.clear()
+
+    @property
+    def room(self) -> int:
+        """The bytes that a run may take."""
+        return ROOM_TO_RUN if self.max_memory is None else self.max_memory - self._resting
+
+    def no_room(self) -> OverBudget:
+        limit = format_bytes(self.max_memory or self._resting + ROOM_TO_RUN)
+        return OverBudget(f"it does not fit in {limit} of memory; raise --max-memory")
+
+    def no_time(self) -> OverBudget:
+        return OverBudget(f"the runs took over {self.timeout:g} s; raise --timeout")
+
+    @property
+    def spent(self) -> bool:
+        """Whether no further call can succeed."""
+        return self._spent >= self.timeout or self._crashes >= _MAX_CRASHES
+
+    def call[**P, R](
+        self, method: Callable[Concatenate[Runtime, P], R], *arguments: P.args, **_: P.kwargs
+    ) -> R:
+        """Call a method of the process's `Runtime`. Raises `RunFailed`."""
+        if self.spent:
+            raise (
+                self.no_time() if self._spent >= self.timeout else OverBudget("runs kept crashing")
+            )
+        process = self._process or self._start()
+        assert process.stdin
+        assert process.stdout
+        loading, done, started = method is Runtime.load, Event(), time.monotonic()
+        ceiling = self.max_memory or (None if loading else self._resting + ROOM_TO_RUN)
+        deadline, self._stopped_by = started + self.timeout - self._spent, None
+        watcher = Thread(target=self._watch, args=(process, done, ceiling, deadline), daemon=True)
+        watcher.start()
         try:
-            if session is None:
-                session = _open_session(*request)
-                content = pickle.dumps(None)
-            else:
-                content = pickle.dumps(session.run(None, request))
-        except Exception as error:  # onnxruntime's errors share no other base
-            content = pickle.dumps(str(error))
-        answers.write(content)
-        answers.flush()
+            pickle.dump((method.__name__, arguments), process.stdin)
+            process.stdin.flush()
+            answer: tuple[R, str | None] | None = pickle.load(process.stdout)
+        except OSError, EOFError, pickle.UnpicklingError:  # a dead pipe is EINVAL on Windows
+            answer = None
+        finally:
+            done.set()
+            watcher.join()
+            self._spent += time.monotonic() - started
+        if answer is None or self._stopped_by:
+            self.stop()
+            self._crashes += self._stopped_by is None
+            raise self._stopped_by or Crashed("onnxruntime crashed")
+        result, error = answer
+        if error is not None:
+            text = _PREAMBLE.sub("", " ".join(error.split()))[:300]
+            raise self.no_room() if _NO_MEMORY.search(error) else RunFailed(text)
+        if loading:
+            self._resting = self._memory()
+        return result
 
+    def _start(self) -> subprocess.Popen[bytes]:
+        if find_spec("onnxruntime") is None:
+            require("onnxruntime", "onnx")
+        watch = require("psutil", "onnx").Process
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {Runtime.__module__} import main; main()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+        )
+        # On Windows, a virtual environment's Python is a launcher with another process id.
+        self._watched = watch(self.call(Runtime.pid))
+        return self._process
 
-if __name__ == "__main__":
-    main()
+    def _memory(self) -> int:
+        from psutil import Error
+
+        try:
+            return 0 if self._watched is None else int(self._watched.memory_info().rss)
+        except Error:  # it has died, which the reader of its pipe finds out
+            return 0
+
+    def _watch(
+        self, process: subprocess.Popen[bytes], done: Event, ceiling: int | None, deadline: float
+    ) -> None:
+        while not done.wait(_POLL_SECONDS):
+            late = time.monotonic() > deadline
+            if late or (ceiling is not None and self._memory() > ceiling):
+                self._stopped_by = self.no_time() if late else self.no_room()
+                process.kill()
+                return
