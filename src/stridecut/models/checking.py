@@ -58,7 +58,7 @@ def check(
     options = RunOptions(
         read.read_inputs(inputs),
         read.read_ranges(ranges),
-        list(map(read.read_sizes, read.listed(sizes))),
+        read.read_sizes(sizes),
         read.read_amount(rtol, "--rtol"),
         read.read_amount(atol, "--atol"),
         save_inputs,

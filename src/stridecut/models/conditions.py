@@ -131,7 +131,7 @@ def plainest(facts: Facts, condition: Bool) -> Bool:
     >>> plainest(Facts(), eq(minimum(Symbol("T"), 4), 4))
     T >= 4
     """
-    condition = min(condition, all_of(plainly(facts, condition)), key=weight_of)  # type: ignore[arg-type]
+    condition = min(condition, all_of(plainly(facts, condition)), key=weight_of)
     for guess in _sufficient(facts, condition):
         if never(facts, condition, negate(guess)):
             return guess
@@ -168,7 +168,7 @@ def assumption_for(facts: Facts, condition: Bool) -> str | None:
         guesses = islice(_guesses(facts, condition), _MAX_GUESSES)
         parts = [guess for guess in guesses if never(filled, found, negate(guess))]
         if never(facts, *parts, negate(found)):
-            for part in sorted(parts, key=weight_of, reverse=True):  # type: ignore[arg-type]
+            for part in sorted(parts, key=weight_of, reverse=True):
                 rest = [other for other in parts if other != part]
                 parts = rest if never(facts, *rest, negate(found)) else parts
             found = min(found, all_of(parts), key=lambda each: len(str(each)))
@@ -237,7 +237,7 @@ def _guesses(facts: Facts, condition: Condition) -> Iterator[Bool]:
                     inner += [eq(symbol % divisor, rest), symbol % divisor <= rest]
         elif isinstance(node, Condition):
             inner.append(node)
-    yield from sorted(dict.fromkeys(inner), key=weight_of)  # type: ignore[arg-type]
+    yield from sorted(dict.fromkeys(inner), key=weight_of)
     yield from (eq(Symbol(name), 1) for name in sorted(condition.symbols))
 
 

@@ -45,28 +45,33 @@ class RunOptions(NamedTuple):
         return self._replace(inputs=(), ranges=ranges, sizes=(), progress=None)
 
 
-def listed[T](given: OneOrMany[T] | None) -> list[T]:
+def _listed(given: object) -> list[object]:
     if isinstance(given, str | os.PathLike | Mapping) or not isinstance(given, Iterable):
-        return [] if given is None else [given]  # type: ignore[list-item]
+        return [] if given is None else [given]
     return list(given)
 
 
 def read_inputs(given: OneOrMany[Inputs] | None) -> list[Inputs]:
-    inputs: list[Inputs] = listed(given)
-    for each in inputs:
+    inputs: list[Inputs] = []
+    for each in _listed(given):
         if not isinstance(each, str | os.PathLike | Mapping):
             raise SliceError(f"inputs are an .npz file or a dict of arrays, not {quoted(each)}")
+        inputs.append(each)
     return inputs
 
 
-def read_sizes(given: str | Mapping[str, int]) -> Mapping[str, int]:
-    """Read one set of sizes.
+def read_sizes(given: OneOrMany[str | Mapping[str, int]] | None) -> list[Mapping[str, int]]:
+    """Read sets of sizes.
 
     >>> read_sizes("batch=1, seq=512")
-    {'batch': 1, 'seq': 512}
+    [{'batch': 1, 'seq': 512}]
     """
+    return list(map(_sizes, _listed(given)))
+
+
+def _sizes(given: object) -> Mapping[str, int]:
     if isinstance(given, Mapping):
-        if all(isinstance(size, Integral) and size >= 0 for size in given.values()):
+        if all(isinstance(size, Integral) and int(size) >= 0 for size in given.values()):
             return {name: int(size) for name, size in given.items()}
     elif isinstance(given, str) and (text := clean(given)) and not _SIZE.sub("", text):
         pairs = [
@@ -84,7 +89,9 @@ def read_ranges(given: Ranges | OneOrMany[str] | None) -> Ranges:
     {'ids': (0.0, 99.0), 'scale:0': (0.5, 0.5)}
     """
     ranges = {}
-    for name, bounds in given.items() if isinstance(given, Mapping) else map(_range, listed(given)):
+    for name, bounds in (
+        given.items() if isinstance(given, Mapping) else map(_range, _listed(given))
+    ):
         ends = list(bounds) if isinstance(bounds, Iterable) else [bounds, bounds]
         finite = len(ends) == 2 and all(isinstance(x, Real) and math.isfinite(x) for x in ends)
         if not finite or ends[0] > ends[1]:

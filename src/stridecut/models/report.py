@@ -45,7 +45,7 @@ class Gap:
 
     def __str__(self) -> str:
         hint = f"; accept with --assume '{self.assume}'" if self.assume else ""
-        return f"{list_names(self.names)}: {self.reason}{hint}"
+        return f"{f'{list_names(self.names)}: ' if self.names else ''}{self.reason}{hint}"
 
 
 @dataclass(frozen=True)

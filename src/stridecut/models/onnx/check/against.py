@@ -4,6 +4,7 @@ An optimiser that folds a wrong size into a constant leaves no declared shape to
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 
 from stridecut.errors import SliceError, quoted
@@ -22,7 +23,7 @@ from stridecut.models.onnx.shapes.analysis import MAX_SIZE, analyse, input_symbo
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.onnx.shapes.symbols import Symbols
 from stridecut.models.options import RunOptions
-from stridecut.models.report import Coverage, Finding, Severity, counted
+from stridecut.models.report import Coverage, Finding, Gap, Severity, counted
 from stridecut.symbolic import (
     Assumptions,
     Bool,
@@ -85,6 +86,10 @@ def compare(
     fixed = [
         eq(before, after) for _, before, after in _sizes(model, original) if type(after) is int
     ]
+    aliases = {name: str(size) for name, size in rename.items() if isinstance(size, Symbol)}
+    aliases |= {name: name for name in original.symbols.axes}
+    asked = [{aliases.get(name, name): n for name, n in sizes.items()} for sizes in options.sizes]
+    options = options._replace(sizes=asked)
     with Session(worker, original.model) as reference, Session(worker, model.model) as session:
         finders = LimitFinder(model, session, rename), LimitFinder(original, reference, {})
         ours, theirs = ([*finder.slices(), *finder.branches()] for finder in finders)
@@ -103,7 +108,11 @@ def compare(
         else:
             findings += trial.remarks.values()
             findings += _outcome(trial, faulty or any(f.severity == "error" for f in findings))
-        return findings, coverage_of(search, ours, True), coverage_of(search, theirs, True)
+    mine, other = (coverage_of(search, limits, comparing=True) for limits in (ours, theirs))
+    reason = worker.why_spent or search.unfit
+    if reason and not mine.gaps and not other.gaps:  # no slice has told of it
+        mine = replace(mine, gaps=(Gap((), reason),))
+    return findings, mine, other
 
 
 def _explore(search: Search, limits: list[Limited], goals: Iterator[Goal]) -> None:
@@ -125,6 +134,9 @@ def _outcome(trial: Comparison, faulty: bool) -> Iterator[Finding]:
         yield Finding(
             "note", "run", (), f"outputs match the original's at {counted(sizes, 'size')}"
         )
+        if not trial.informative:
+            advice = "so little was compared; give --range or --inputs"
+            yield Finding("warning", "run", (), f"the original gave NaN on every run, {advice}")
     elif not faulty:
         raise SliceError(f"--against compared nothing: {trial.failure}")
 

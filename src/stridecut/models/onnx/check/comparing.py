@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+_MASKED = 9_000  # masks are filled with -10,000 or less, which is no measure of the other values
 _CHUNK = 2**20  # elements compared at once, so that the work takes little memory
 
 
@@ -12,8 +14,15 @@ class Tolerance(NamedTuple):
 
     rtol: float
     atol: float
-    integers: bool = False
-    """Whether it holds for integers too, which must otherwise be equal."""
+    chosen: bool = False
+    """Whether the user chose `atol`. It is then exact, and holds for integers too."""
+
+
+def _atol(expected: NDArray[np.float64], tolerance: Tolerance) -> float:
+    """Among large numbers, one that cancels to nearly 0 still has their rounding errors."""
+    magnitudes = abs(expected[abs(expected) < _MASKED])
+    usual = np.median(magnitudes) if magnitudes.size and not tolerance.chosen else 0
+    return tolerance.atol * max(1, float(usual) / 10)
 
 
 def mismatch(output: object, expected: object, tolerance: Tolerance) -> str | None:
@@ -37,14 +46,16 @@ def mismatch(output: object, expected: object, tolerance: Tolerance) -> str | No
     if ours.shape != theirs.shape:
         return f"its shape is {ours.shape}, but the original gives {theirs.shape}"
     kinds = {ours.dtype.kind, theirs.dtype.kind}
-    rounded = kinds <= set("fiu") and ("f" in kinds or tolerance.integers)
+    rounded = kinds <= set("fiu") and ("f" in kinds or tolerance.chosen)
     worst, place = 0.0, None
     for start in range(0, ours.size, _CHUNK):
         a, b = (array.reshape(-1)[start : start + _CHUNK] for array in (ours, theirs))
         if rounded:
             a, b = a.astype(np.float64), b.astype(np.float64)
             with np.errstate(all="ignore"):
-                same = np.isclose(a, b, tolerance.rtol, tolerance.atol) | np.isnan(b)
+                if np.allclose(a, b, tolerance.rtol, tolerance.atol):
+                    continue
+                same = np.isclose(a, b, tolerance.rtol, _atol(b, tolerance)) | np.isnan(b)
                 excess = np.where(same, 0, np.nan_to_num(abs(a - b), nan=np.inf))
         else:
             excess = a != b

@@ -158,7 +158,7 @@ class _Jury:
             return None
         if suspect.body.guard is None:
             reason = "whether it runs depends on data"
-        elif never(suspect.body.facts, negate(suspect.when)):
+        elif never(suspect.body.facts, negate(suspect.when), self.sizer.filled):
             return Finding("error", suspect.kind, names, f"{summary}, at every size", sizes)
         elif suspect.tensor in self.lost:
             reason = f"it rests on {_UNRUNNABLE}"

@@ -7,7 +7,7 @@ from stridecut.models.conditions import assumption_for
 from stridecut.models.onnx.check.limits import RESIDUE, Limited
 from stridecut.models.onnx.check.search import Search
 from stridecut.models.report import Coverage, Gap
-from stridecut.symbolic import negate, satisfied
+from stridecut.symbolic import Symbol, ne, negate, satisfied
 
 type Verdict = tuple[str, str | None] | None
 """Why something is not covered, and an assumption under which it would be."""
@@ -58,6 +58,12 @@ def _observed_verdict(search: Search, limited: Limited) -> Verdict:
     seen = [limited.observe(readings) for run in runs for readings in run.all_readings]
     if not any(seen):
         return "runs did not show its sizes", None
+    sizer, first = search.sizer, runs[0].sizes
+    unvaried = [name for name in sizer.names if all(r.sizes[name] == first[name] for r in runs)]
+    shapeless = any(
+        sizer.analysis.symbols.shapes[name] is None for name in search.trial.feeder.wanted
+    )
+    untried = shapeless or any(sizer.possible(ne(Symbol(n), first[n])) for n in unvaried)
     for key in dict.fromkeys(key for distances in seen for key in distances):
         values = [distances[key] for distances in seen if key in distances]
         if min(values) <= 0 < max(values):
@@ -65,6 +71,11 @@ def _observed_verdict(search: Search, limited: Limited) -> Verdict:
         if limited.op == "If":
             return f"its {'else' if values[0] else 'then'} branch was never taken", None
         recedes = abs(values[0]) == min(map(abs, values)) and not key.startswith(RESIDUE)
+        if untried:
+            return (
+                f"the model ran at too few sizes to show its limits: {search.trial.failure}",
+                None,
+            )
         if min(values) != max(values) and not recedes:
             return search.missed.get((limited, key)) or _unreached(search), None
     return None
@@ -72,5 +83,5 @@ def _observed_verdict(search: Search, limited: Limited) -> Verdict:
 
 def _unreached(search: Search) -> str:
     if search.trial.spent:
-        return search.trial.failure
+        return search.trial.session.worker.why_spent or search.trial.failure
     return search.stopped or "no size was found that takes it past one of its limits"

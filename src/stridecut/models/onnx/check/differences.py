@@ -62,13 +62,15 @@ class Comparison(Trial):
         slack = 10 if is_coarse(model) or is_coarse(original) else 1
         rtol = slack * RELATIVE_TOLERANCE if options.rtol is None else options.rtol
         atol = slack * ABSOLUTE_TOLERANCE if options.atol is None else options.atol
-        self.tolerance = Tolerance(rtol, atol, integers=options.atol is not None)
+        self.tolerance = Tolerance(rtol, atol, chosen=options.atol is not None)
         self.model, self.other = model, other
         ops = (str(node.op_type) for body in model.bodies for node in body.proto.node)
         self.quantised = any(word in op for op in set(ops) for word in _QUANTISED)
         # Large values would leave the range that such a model was made for.
         mild = self.quantised or slack > 1
         super().__init__(reference, sizer, Feeder(original, options, model, mild), options)
+        self.informative = False
+        """Whether the original gave outputs free of NaN on some run."""
         self.remarks: dict[Severity, Finding] = {}
 
     @property
@@ -80,6 +82,7 @@ class Comparison(Trial):
 
     def follow(self, sizes: Sizes, feeds: Feeds, outcome: Outcome) -> Outcome:
         self.other.load()
+        self.informative |= not outcome.blank
         call, names = self.session.worker.call, (self.other.name, self.session.name)
         readings, output, message = outcome.readings, None, ""
         try:

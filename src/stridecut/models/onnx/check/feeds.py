@@ -20,7 +20,7 @@ from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.options import RunOptions
 from stridecut.models.slices import format_shape
-from stridecut.symbolic import Int, Symbol
+from stridecut.symbolic import INT64_MAX, Int, Symbol
 
 PATTERNS = NOISE, RISING, FALLING = range(3)
 """A slice that is one element off hides in a maximum or a mean of noise. So the other patterns
@@ -104,9 +104,9 @@ class Feeder:
         if self.samples:
             yield Style(example=self.samples[0].feeds)
         if any(self.dtypes[name].kind in "iu" for name in self.wanted if name in self.dtypes):
-            lengths = [Symbol(name) for name in list(self.analysis.symbols.axes)[-2:]]
-            for bounds in ((0, 1), (1, 1), (0, 0), *[(length, length) for length in lengths]):
-                yield Style(integers=bounds)
+            lengths: list[Int] = [Symbol(name) for name in list(self.analysis.symbols.axes)[-2:]]
+            yield Style(integers=(0, 1))
+            yield from (Style(integers=(value, value)) for value in [1, 0, *lengths])
 
     def made_up(self, sizes: Sizes, style: Style, pattern: int, given: Feeds) -> Feeds:
         """Return `given`, with values for the other inputs. The same arguments give the same."""
@@ -133,14 +133,14 @@ class Feeder:
         if name in self.ranges:
             low, high = self.ranges[name]
             if is_float:
-                return low + (high - low) * (draw.floats(1.0) + 1) / 2
+                return np.asarray(low + (high - low) * (draw.floats(1.0) + 1) / 2)
             return draw.integers(int(low), int(high))
         if style.example and name in style.example and style.example[name].size:
             return np.resize(style.example[name], draw.shape)
         if dtype.kind == "b" or ("mask" in kinds and "index" not in kinds):
             return draw.mask(holes=not self.masks_are_lengths)
         if dtype.kind == "O":
-            return draw.integers(*_SMALL_INTEGERS).astype(str)
+            return np.asarray(draw.integers(*_SMALL_INTEGERS), str)
         if is_float:
             if not draw.dynamic and prod(draw.shape) <= _FEW and draw.sizes:
                 return draw.random.uniform(0.5, 1.5, draw.shape)
@@ -151,7 +151,7 @@ class Feeder:
         if style.integers:
             return draw.integers(*[_number(bound, draw.sizes) or 0 for bound in style.integers])
         if roles:
-            return np.minimum(draw.for_roles(roles), np.iinfo(dtype).max)
+            return draw.for_roles(roles).clip(max=min(np.iinfo(dtype).max, INT64_MAX))
         if dtype.itemsize == 1:  # pixels, or quantised numbers
             return draw.integers(np.iinfo(dtype).min, np.iinfo(dtype).max)
         return draw.integers(*_SMALL_INTEGERS)
@@ -218,7 +218,9 @@ class _Draw(NamedTuple):
     random: np.random.Generator
 
     def integers(self, low: int, high: int) -> NDArray[np.int64]:
-        return np.asarray(self.random.integers(low, max(low, high), self.shape, endpoint=True))
+        if self.pattern == NOISE or not 1 < high - low < 2**24:
+            return np.asarray(self.random.integers(low, max(low, high), self.shape, endpoint=True))
+        return np.asarray(low + np.rint((high - low) * (self.floats(1.0) + 1) / 2).astype(np.int64))
 
     def floats(self, peak: float) -> NDArray[np.floating]:
         """Return noise in `[-1, 1]`, or a slope within `[-peak, peak]`."""
@@ -229,7 +231,8 @@ class _Draw(NamedTuple):
         along = [length if at == axis else 1 for at, length in enumerate(self.shape)]
         across = [1 if at == axis else length for at, length in enumerate(self.shape)]
         ends = 1 / np.sqrt(np.arange(1, self.shape[axis] + 1, dtype=np.float32))
-        slope = (ends[::-1] - ends).reshape(along) * (1 if self.pattern == RISING else -1)
+        # The ends are unlike, so that a sum does not cancel and leave only its rounding errors.
+        slope = (ends[::-1] - ends**2 / 2)[:: 1 if self.pattern == RISING else -1].reshape(along)
         heights = self.random.uniform(0.5, 0.99, across).astype(np.float32)
         values: NDArray[np.floating] = (slope * heights + noise / 200) * peak
         return values

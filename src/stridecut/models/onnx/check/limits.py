@@ -11,7 +11,7 @@ from functools import partial
 
 from onnx import NodeProto
 
-from stridecut.core.index import UNKNOWN, Bound
+from stridecut.core.index import Bound
 from stridecut.dialects.base.op import is_opaque, items
 from stridecut.models.onnx.check.running import Session
 from stridecut.models.onnx.check.runtime import Readings
@@ -21,7 +21,7 @@ from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.symbolic import INT32_MAX, Bool, Int, maximum, minimum, substitute, where
 
 RESIDUE = "residue"
-_OPEN = INT32_MAX - 2**16  # exporters write a bound this vast for none at all
+OPEN = INT32_MAX - 2**16  # exporters write a bound this vast for none at all
 _COMPARISONS = frozenset(
     {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
 )
@@ -59,14 +59,14 @@ def slice_distances(size: Int, start: Int, end: Int, step: int) -> dict[str, Int
     distances: dict[str, Int] = {}
     places: list[Int] = []
     for role, bound in (("start", start), ("end", end)):
-        if isinstance(bound, int) and abs(bound) >= _OPEN:
+        if isinstance(bound, int) and abs(bound) >= OPEN:
             places.append(size if bound > 0 else -(step < 0))
         else:
             distances |= {role: size - maximum(bound, -bound), f"{role} sign": bound + 1}
             places.append(where(bound < 0, bound + size, bound))
     sign = 1 if step > 0 else -1
     distances["length"] = sign * (places[1] - places[0])
-    if 1 < abs(step) < _OPEN:
+    if 1 < abs(step) < OPEN:
         first, last = (minimum(maximum(place, -(step < 0)), size - (step < 0)) for place in places)
         distances[RESIDUE] = sign * (last - first) % abs(step)
     return distances
@@ -98,8 +98,8 @@ class LimitFinder:
                 values = main.tensor(node.output[0]).values or (None,)
                 known = None not in values and all(map(determine, values))
                 if not known and node.output[0] in self.from_sizes:
-                    probes = [self.session.probe("Identity", name) for name in node.input]
-                    observe = partial(_gaps_between, *probes)
+                    left, right = (self.session.probe("Identity", name) for name in node.input)
+                    observe = partial(_gaps_between, left, right)
                     yield Limited(node_name(node, main), node.op_type, observe=observe)
 
     def _start(self, node: NodeProto, body: Body) -> Limited:
@@ -132,10 +132,10 @@ class LimitFinder:
                 found.lengths.append(self.restate(distances["length"]))
             return found
         written = (op.starts, op.ends, op.axes, op.steps)
-        lists: list[Sequence[int] | str | None] = []
+        lists: list[Sequence[int] | str] = []
         for position, values in enumerate(written, 1):
-            if values is None or (values is not UNKNOWN and all(type(v) is int for v in values)):
-                lists.append(values)  # type: ignore[arg-type]
+            if values is None or all(type(v) is int for v in items(values, 1)):
+                lists.append([v for v in values or () if isinstance(v, int)])
             elif self._is_visible(name := (node.input[position:] or [""])[0], body):
                 lists.append(self.session.probe("Identity", name))
                 if name in self.from_data:
@@ -147,7 +147,7 @@ class LimitFinder:
         else:
             found.doubt = "its sizes are unknown, and runs cannot see into a subgraph or function"
             bounds = [*items(op.starts, 0), *items(op.ends, 0)]
-            found.guesses = [abs(b) for b in bounds if isinstance(b, int) and 1 < abs(b) < _OPEN]
+            found.guesses = [abs(b) for b in bounds if isinstance(b, int) and 1 < abs(b) < OPEN]
         return found
 
     def _rows(self, sliced: OnnxSlice) -> list[tuple[Int, Int, Int, int]] | None:
@@ -161,7 +161,7 @@ class LimitFinder:
             if not isinstance(step, int) or not all(map(self.analysis.symbols.determine, row)):
                 return None
             rows.append(row)
-        return rows  # type: ignore[return-value]
+        return rows
 
     def _is_visible(self, name: str, body: Body) -> bool:
         """Whether a tensor is the main graph's, and is computed in the runs."""
@@ -186,12 +186,12 @@ def _origins(analysis: Analysis) -> tuple[set[str], set[str]]:
 
 
 def _observed(
-    probe: str, lists: Sequence[Sequence[int] | str | None], readings: Readings
+    probe: str, lists: Sequence[Sequence[int] | str], readings: Readings
 ) -> dict[str, int]:
     shape = readings.get(probe, ())
     starts, ends, axes, steps = (readings.get(v, ()) if isinstance(v, str) else v for v in lists)
-    count = len(starts or ())
-    rows = zip(axes or range(count), starts or (), ends or (), steps or [1] * count, strict=False)
+    count = len(starts)
+    rows = zip(axes or range(count), starts, ends, steps or [1] * count, strict=False)
     return {
         f"{kind} {axis}": distance
         for axis, start, end, step in rows

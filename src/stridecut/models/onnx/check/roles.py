@@ -1,5 +1,6 @@
 """What an input is for, told from how the graph uses it, so that made-up values suit it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -42,6 +43,7 @@ _COUNTS = {
 }  # fmt: skip
 _ORDERINGS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
+_MASK_NAME = re.compile("mask(?!ed)", re.IGNORECASE)
 _PENALTY = -1_000  # a constant below this, times a mask, shuts out attention
 
 
@@ -61,9 +63,9 @@ def roles_of(analysis: Analysis) -> dict[str, list[Role]]:
     roles = {}
     for name in analysis.symbols.shapes:
         dtype = analysis.main.tensor(name).dtype
-        found = list(tracer.roles(name, dtype in _FLOATS, dtype))
-        if "mask" in str(name).lower():
-            found = [Role("mask")]
+        found = list(tracer.roles(name, dtype))
+        if _MASK_NAME.search(str(name)):
+            found.append(Role("mask"))
         roles[name] = [role for role in found if role.kind == "mask" or dtype not in _FLOATS]
     return roles
 
@@ -71,6 +73,10 @@ def roles_of(analysis: Analysis) -> dict[str, list[Role]]:
 def _size(tensor: Tensor, axis: int) -> Int | None:
     shape = tensor.shape or ()
     return shape[axis] if -len(shape) <= axis < len(shape) else None
+
+
+def _is_fixed(tensor: Tensor) -> bool:
+    return tensor.shape is not None and all(isinstance(size, int) for size in tensor.shape)
 
 
 def _scalar(tensor: Tensor) -> float | None:
@@ -82,21 +88,19 @@ class _Tracer(NamedTuple):
     readers: dict[str, list[tuple[NodeProto, Body]]]
     ranges: dict[str, Int | None]
 
-    def roles(self, source: str, is_float: bool, dtype: int) -> Iterator[Role]:
+    def roles(self, source: str, dtype: int) -> Iterator[Role]:
         pending, seen = [source], {source}
         while pending:
             name = pending.pop()
             for node, body in self.readers.get(name, ()):
                 position = list(node.input).index(name)
-                if role := self._role(node, body, position, is_float, dtype):
+                if role := self._role(node, body, position, dtype):
                     yield role
                 elif node.op_type in _CARRIERS and (position == 0 or node.op_type == "Concat"):
                     pending += [output for output in node.output if output not in seen]
                     seen.update(node.output)
 
-    def _role(
-        self, node: NodeProto, body: Body, position: int, is_float: bool, dtype: int
-    ) -> Role | None:
+    def _role(self, node: NodeProto, body: Body, position: int, dtype: int) -> Role | None:
         op, inputs = node.op_type, [body.tensor(name) for name in node.input]
         numbers = {attribute.name: attribute.i for attribute in node.attribute}
         key, other = (op, position), inputs[1 - position] if len(inputs) == 2 else Tensor()
@@ -123,10 +127,10 @@ class _Tracer(NamedTuple):
         if key in _MASKS or (op == "Cast" and numbers.get("to") == TensorProto.BOOL):
             return Role("mask")
         if key == ("Sub", 1) and _scalar(other) == 1:
-            return Role("mask") if not is_float or self._is_penalised(node) else None
+            return Role("mask") if dtype not in _FLOATS or self._is_penalised(node) else None
         if dtype in (TensorProto.INT32, TensorProto.INT64):
             # Pixels are bytes, so a wide integer that weighs floats is a mask, as in mean pooling.
-            weighs = op == "Mul" and other.dtype in _FLOATS and _scalar(other) is None
+            weighs = op == "Mul" and other.dtype in _FLOATS and not _is_fixed(other)
             if weighs or (op == "Equal" and _scalar(other) in (0, 1)):
                 return Role("mask")
         return None

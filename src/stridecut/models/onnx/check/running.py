@@ -84,7 +84,7 @@ class Session:
         return None
 
     def unload(self) -> None:
-        if self.name in self.worker.loaded and not self.worker.spent:
+        if self.name in self.worker.loaded and not self.worker.why_spent:
             self.worker.loaded.remove(self.name)
             try:
                 self.worker.call(Runtime.unload, self.name)
@@ -95,13 +95,14 @@ class Session:
         proto = onnx.ModelProto()
         proto.CopyFrom(self.model.proto)
         proto.ir_version = min(proto.ir_version, _NEWEST_IR)
-        for body in (proto, *proto.functions):
-            for entry in body.opset_import:
+        for imports in (proto.opset_import, *[each.opset_import for each in proto.functions]):
+            for entry in imports:
                 entry.version -= opsets_back * (entry.domain in ("", "ai.onnx"))
         graph, lost = proto.graph, self.lost
         if lost:
             keep_only(graph.node, lambda node: lost.isdisjoint(node.output))
-            for values in (graph.initializer, graph.input, graph.output):
+            keep_only(graph.initializer, lambda tensor: tensor.name not in lost)
+            for values in (graph.input, graph.output):
                 keep_only(values, lambda value: value.name not in lost)
         _undeclare(proto)
         _fix_noise(proto)
@@ -141,7 +142,7 @@ def _fix_noise(proto: onnx.ModelProto) -> None:
                 fixed = {"mean": given["mean"] + given["scale"] / 2, "scale": 1e-30}
             else:
                 fixed = dict.fromkeys(given, (given["low"] + given["high"]) / 2)
-            keep_only(node.attribute, lambda a, names=fixed: a.name not in names)
+            keep_only(node.attribute, lambda a: a.name not in ("mean", "scale", "low", "high"))
             node.attribute.extend(helper.make_attribute(*item) for item in fixed.items())
 
 

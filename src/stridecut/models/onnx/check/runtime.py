@@ -116,6 +116,7 @@ def main() -> None:
     Thread(target=listen, daemon=True).start()
     while True:
         method, arguments = calls.get()
+        answer: tuple[object, str | None]
         try:
             answer = getattr(runtime, method)(*arguments), None
         except Exception as error:  # onnxruntime's errors share no other base

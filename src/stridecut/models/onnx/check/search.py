@@ -7,7 +7,7 @@ from itertools import chain, count, islice, pairwise, product
 from math import prod
 from typing import NamedTuple
 
-from stridecut.models.onnx.check.limits import RESIDUE, Limited
+from stridecut.models.onnx.check.limits import OPEN, RESIDUE, Limited
 from stridecut.models.onnx.check.sizing import Sizes
 from stridecut.models.onnx.check.trial import Run, Trial
 from stridecut.models.report import format_sizes
@@ -48,6 +48,8 @@ class Search:
         """Sizes at which no slice is empty, so that none hides what another does."""
         self.missed: dict[object, str] = {}
         """Why a goal's condition, or the far side of an observed limit, was not reached."""
+        self.unfit: str | None = None
+        """The first goal that was given up for lack of memory or time."""
         self.stopped: str | None = None
         """Why the search was cut short."""
         self._crossable: dict[tuple[Bool, Int], bool] = {}
@@ -57,7 +59,8 @@ class Search:
     def start(self, thorough: bool = True) -> bool:
         """Find sizes at which the model runs, and return whether there are any."""
         sizer = self.sizer
-        for floor, sizer.hunch in product(FLOORS, (sizer.hunch, *sizer.hunches())):
+        for floor, hunch in product(FLOORS, (sizer.hunch, *sizer.hunches())):
+            sizer.hunch = hunch
             sizes = sizer.above(sizer.floors(floor))
             if sizes is not None and self.trial.at(sizes, thorough):
                 break
@@ -102,10 +105,11 @@ class Search:
     def reach(self, goals: Iterable[Goal]) -> None:
         """Run at each goal, the smallest sizes first."""
         queue: list[tuple[int, int, int, Sizes, Goal, Iterator[Sizes]]] = []
-        order = count()
+        order, unfit = count(), dict[Goal, str]()
 
         def plan(goal: Goal, attempts: Iterator[Sizes]) -> None:
             if self.trial.spent or (sizes := next(attempts, None)) is None:
+                self.unfit = self.unfit or unfit.get(goal)
                 self._advance()
             else:
                 cost = prod(max(size, 1) for size in sizes.values()), sum(sizes.values())
@@ -122,6 +126,8 @@ class Search:
                 self._advance()
             else:
                 self.missed.setdefault(goal.condition, self._why(sizes))
+                if self.trial.over_budget and max(sizes.values(), default=0) < OPEN:
+                    unfit.setdefault(goal, self._why(sizes))
                 plan(goal, attempts)
 
     def _why(self, sizes: Sizes) -> str:

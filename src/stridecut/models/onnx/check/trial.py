@@ -38,12 +38,14 @@ class Trial:
         self.runs: list[Run] = []
         self.failure = "no size meets the model's requirements"
         """Why the last attempt gave no run."""
+        self.over_budget = False
+        """Whether that was for lack of memory or time."""
         self._results: dict[tuple[int, ...], Run | RunFailed] = {}
         self._too_large: list[Sizes] = []
 
     @property
     def spent(self) -> bool:
-        return self.session.refusal is not None or self.session.worker.spent
+        return bool(self.session.refusal or self.session.worker.why_spent)
 
     def at(self, sizes: Sizes, thorough: bool = False) -> Run | None:
         """Return the run at these sizes, or `None` with the reason in `failure`."""
@@ -61,7 +63,7 @@ class Trial:
                 self._too_large.append(sizes)
         if isinstance(result, Run):
             return result
-        self.failure = str(result)
+        self.failure, self.over_budget = str(result), isinstance(result, OverBudget)
         return None
 
     def requested(self) -> Iterator[Finding]:
@@ -113,7 +115,7 @@ class Trial:
             or _COPIES * self.sizer.largest_tensor(sizes) > worker.room
             or _COPIES_OF_INPUTS * self.feeder.bytes_at(sizes) > worker.room
         ):
-            raise worker.no_time() if worker.spent else worker.no_room()
+            raise OverBudget(worker.why_spent) if worker.why_spent else worker.no_room()
         feeds, outcome, style = self._accepted(sizes, given or {})
         readings, seconds, *_ = self.follow(sizes, feeds, outcome)
         self.runs.append(run := Run(sizes, readings, seconds, style, [readings]))

@@ -80,18 +80,18 @@ class Worker:
         return OverBudget(f"the runs took over {self.timeout:g} s; raise --timeout")
 
     @property
-    def spent(self) -> bool:
-        """Whether no further call can succeed."""
-        return self._spent >= self.timeout or self._crashes >= _MAX_CRASHES
+    def why_spent(self) -> str | None:
+        """Why no further call can succeed, once that is so."""
+        if self._spent >= self.timeout:
+            return str(self.no_time())
+        return "onnxruntime kept crashing" if self._crashes >= _MAX_CRASHES else None
 
     def call[**P, R](
         self, method: Callable[Concatenate[Runtime, P], R], *arguments: P.args, **_: P.kwargs
     ) -> R:
         """Call a method of the process's `Runtime`. Raises `RunFailed`."""
-        if self.spent:
-            raise (
-                self.no_time() if self._spent >= self.timeout else OverBudget("runs kept crashing")
-            )
+        if reason := self.why_spent:
+            raise OverBudget(reason)
         process = self._process or self._start()
         assert process.stdin
         assert process.stdout
@@ -106,6 +106,9 @@ class Worker:
             answer: tuple[R, str | None] | None = pickle.load(process.stdout)
         except OSError, EOFError, pickle.UnpicklingError:  # a dead pipe is EINVAL on Windows
             answer = None
+        except BaseException:  # such as Ctrl-C, after which answers would be out of step
+            self.stop()
+            raise
         finally:
             done.set()
             watcher.join()
@@ -141,7 +144,11 @@ class Worker:
         from psutil import Error
 
         try:
-            return 0 if self._watched is None else int(self._watched.memory_info().rss)
+            if self._watched is None:
+                return 0
+            held = self._watched.memory_info()
+            # Mapped weights are read in as a run needs them, and are no part of its room.
+            return int(held.rss - (0 if self.max_memory else getattr(held, "shared", 0)))
         except Error:  # it has died, which the reader of its pipe finds out
             return 0
 
