@@ -66,7 +66,7 @@ def test_row(row, makers):
         return {np.ndarray: "NumPy", type(x): "same kind"}[type(result)]
 
     def takes_out(call, expected):
-        zeros = np.zeros(3, "float32")
+        zeros = np.zeros_like(expected, "float32")
         out = zeros if row[0] in ("h5py", "Zarr") else make(zeros)
         return (
             "no" if kind(lambda: call(out), expected) == "no" else listed(out) == expected and "yes"
@@ -76,11 +76,19 @@ def test_row(row, makers):
         lambda out=None: sc.copy(x, "[::-1]", out),
         lambda out=None: sc.copy_many(x, ["[::-1]"], None if out is None else [out])[0],
         lambda out=None: sc.grad(x, "[::-1]", (3,), out),
+        lambda out=None: sc.copy(x, "[::-1]", out, dtype="float32", scale=1, shift=0),
+        lambda out=None: sc.stack([x] * 3, [2, 1, 0], out, scale=1),
     ]
     assert kind(lambda: sc.view(x, "[1:]"), [1, 2]) == row[1]
     assert kind(lambda: sc.view(x, "[::-1]"), [2, 1, 0]) == row[2]
     assert {kind(call, [2, 1, 0]) for call in copies} == {row[3]}
     assert {takes_out(call, [2, 1, 0]) for call in copies} == {row[4]}
+
+    def windows(out=None):
+        return sc.windows(x, [1, -1], 2, out, fill=9, scale=2)
+
+    assert kind(windows, [[2, 4], [9, 0]]) == row[3]
+    assert takes_out(windows, [[2, 4], [9, 0]]) == row[4]
     assigned = sc.assign(x, "[::-2]", 7)
     assert listed(assigned) == [7, 1, 7]
     assert listed(x) == {"in place": [7, 1, 7], "new array": [0, 1, 2]}[row[5]]
