@@ -3,6 +3,7 @@
 Names load on first use, so importing the package loads no framework, compiler or NumPy.
 """
 
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
 from stridecut.after_import import import_after
@@ -87,7 +88,9 @@ else:  # hidden from type checkers, to which it would make every misspelt name v
                 return value
         if name in ("models", "files"):
             return load(name)
-        if not name.startswith("_") and name in load("dialects.base.registry").framework_names():
+        # `from stridecut import x` asks here first, so a module of ours must load no engine.
+        ours = name.startswith("_") or PathFinder.find_spec(name, __path__)
+        if not ours and name in load("dialects.base.registry").framework_names():
             value = globals()[name] = load(f"dialects.{name}")
             return value
         raise AttributeError(f"module 'stridecut' has no attribute {name!r}")

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.usefixtures("streaming")
 @pytest.fixture
 def inputs(request, kernels):
     def generate():
-        rng = random.Random(request.node.name)
+        rng = random.Random(request.node.name + os.environ.get("STRIDECUT_TEST_SEED", ""))
         for _ in range(ROUNDS):
             shape = random_shape(rng, rng.choice([3_000, 20_000, 150_000]))
             yield rng, random_layout(rng, shape, rng.choice(DTYPES)), random_index(rng, shape)

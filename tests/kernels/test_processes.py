@@ -10,7 +10,7 @@ def test_the_compiler_is_loaded_only_once_it_has_been_earned():
     for _ in range(20):
         sc.copy(x, np.s_[10:-10, 10:-10])
     check()
-    print(compiled(), "stridecut.api.spec" in sys.modules)
+    print(compiled(), "stridecut.symbolic" in sys.modules)
     for _ in range(100):
         check()
     from stridecut.kernels.cpu import library
