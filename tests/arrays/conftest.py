@@ -18,6 +18,7 @@ def no_shortcut(monkeypatch):
     """Send even the smallest tensors to our kernels, and none to PyTorch's own indexing."""
     monkeypatch.setattr(f"{TORCH}.native.copy", lambda *_: None)
     monkeypatch.setattr(f"{TORCH}.native.assign", lambda *_: False)
+    monkeypatch.setattr(f"{TORCH}.steps.known", [])
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import stridecut as sc
 from stridecut.arrays.adapters import torch as adapter
-from stridecut.arrays.adapters.torch import lowered
+from stridecut.arrays.adapters.torch import lowered, steps
 from tests.arrays.cases import assert_same, cases, check_functions
 
 DTYPES = sorted(
@@ -352,3 +352,54 @@ def test_a_value_may_overlap_through_another_storage(columns):
         expected[to] = expected[source].copy()
         sc.copy(torch.from_numpy(memory), source, torch.from_numpy(memory[to]))
         assert_same(memory, expected)
+
+
+@pytest.fixture
+def learnt(monkeypatch):
+    """A cache and a step, of a kind that has been written often enough to be known."""
+    monkeypatch.setattr(steps, "known", [])
+    cache, step = torch.zeros(2, 20, 16), torch.ones(2, 1, 16)
+    for n in range(20):
+        sc.assign(cache, np.s_[:, n : n + 1], step * n)
+    assert steps.known
+    assert cache[1, :, 5].tolist() == list(range(20))
+    return cache.zero_(), step
+
+
+def test_a_known_write_still_refuses(learnt):
+    cache, step = learnt
+    with torch.inference_mode():
+        frozen = cache.clone()
+    freed, short = cache.clone(), torch.ones(3, 1, 16)[1:]
+    freed.untyped_storage().resize_(0)
+    short.untyped_storage().resize_(step.nbytes)
+    for x, spec, value in [
+        (frozen, np.s_[:, :1], step),
+        (freed, np.s_[:, :1], step),
+        (cache, np.s_[:, :1], short),
+        (cache.clone().requires_grad_(), np.s_[:, :1], step),
+        (cache, np.s_[:, [0]], step),
+        (cache, np.s_[:, 20, None], step),
+        (cache, np.s_[..., 1:], step),
+    ]:
+        with pytest.raises(sc.SliceError):
+            sc.assign(x, spec, value)
+    assert not (cache.any() or frozen.any())
+
+
+def test_a_known_write_is_still_seen(learnt):
+    cache, step = learnt
+
+    def write(x, value):
+        return sc.assign(x, np.s_[:, 3:4], value)
+
+    version = cache._version
+    assert write(cache, step)._version > version
+    assert write(cache, torch._neg_view(step)).sum() == -32
+    assert write(cache, step.int() * 2).sum() == 64
+    assert write(cache.clone(), step.clone().requires_grad_()).requires_grad
+    for options in ({}, {"pre_dispatch": True}):
+        assert make_fx(write, **options)(cache, step)(cache, step * 3).sum() == 96
+    with forward_ad.dual_level():
+        dual = write(cache, forward_ad.make_dual(step, step))
+        assert forward_ad.unpack_dual(dual).tangent.sum() == 32

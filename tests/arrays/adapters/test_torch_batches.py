@@ -1,5 +1,8 @@
 """`stack`, `windows` and casts on tensors and CUDA arrays, beside NumPy's own arithmetic."""
 
+from pathlib import Path
+from runpy import run_path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -256,3 +259,10 @@ def test_numbers_that_change_between_compiled_calls(backend):
     for size, number in [(3, 0.5), (4, 1.5), (5, 2.5)]:
         x = torch.arange(size * 1.0)
         assert torch.equal(function(x, size, number), padded(x, size, number))
+
+
+def test_the_data_loader_example_agrees_with_torchvision():
+    pytest.importorskip("torchvision")
+    example = run_path(str(Path(__file__).parents[3] / "examples" / "data_loader.py"))
+    items = [example["Photos"](1)[0][:3] + (mirrored,) for mirrored in (False, True)]
+    torch.testing.assert_close(example["with_stridecut"](items), example["with_torchvision"](items))

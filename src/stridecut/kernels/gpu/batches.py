@@ -45,7 +45,7 @@ def plan_batch(
     columns = [axes.index(axis) if axis in axes else -1 for axis in range(len(item))]
     if listed:
         columns = [1 + axis for axis in range(len(item))]
-    rows = [(out.shape[0], out.strides[0])]
+    rows: list[Numbers] = [(out.shape[0], out.strides[0])]
     rows += zip(
         item,
         out.strides[1:],

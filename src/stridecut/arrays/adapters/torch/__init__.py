@@ -14,7 +14,7 @@ from torch import Tensor
 from stridecut.arrays import checks
 from stridecut.arrays.adapter import Array, Cast, Spec
 from stridecut.arrays.adapters.dlpack import device_of
-from stridecut.arrays.adapters.torch import autograd, lowered, memory, native
+from stridecut.arrays.adapters.torch import autograd, lowered, memory, native, steps
 from stridecut.arrays.adapters.torch.plain import is_plain, is_recording, is_traced
 from stridecut.arrays.adapters.torch.sizes import box_of, read_shape
 from stridecut.arrays.adapters.torch.stacking import converted, stack, windows
@@ -70,7 +70,11 @@ def copy_many(x: Tensor, specs: list[Spec], out: Sequence[Array] | None = None) 
 
 
 def assign(x: Tensor, spec: Spec, value: Array) -> Tensor:
+    for write in steps.known:
+        if write(x, spec, value):
+            return x
     if native.assign(x, spec, value):
+        steps.learn(x, value)
         return x
     plain = check_readable(x, "the tensor")
     value = _as_tensor(value, x)

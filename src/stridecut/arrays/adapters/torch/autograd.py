@@ -6,6 +6,7 @@ from itertools import combinations
 
 import torch
 from torch import Tensor
+from torch.compiler import disable
 
 from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.box import Box
@@ -25,7 +26,7 @@ def untraced[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         compiler_loaded = "torch._dynamo" in sys.modules
-        chosen: Callable[P, R] = torch.compiler.disable(function) if compiler_loaded else function
+        chosen: Callable[P, R] = disable(function) if compiler_loaded else function  # type: ignore[no-untyped-call]
         return chosen(*args, **kwargs)
 
     return call

@@ -15,6 +15,7 @@ from torch.compiler import substitute_in_graph
 
 from stridecut.arrays.adapter import Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import torch as adapter
+from stridecut.arrays.adapters.torch.autograd import untraced
 from stridecut.arrays.adapters.torch.recipes import rebuild, recipe_of
 from stridecut.arrays.dispatch import adapter_for
 
@@ -26,13 +27,13 @@ def _adapter_in_graph(x: object) -> Array:
     return _THIS_MODULE if isinstance(x, Tensor) else _find_adapter(x)
 
 
-_find_adapter = torch.compiler.disable(lambda x: adapter_for(x))
+_find_adapter = untraced(lambda x: adapter_for(x))
 
 # The tracer refuses NumPy's own code, which would rule out specs written as `np.s_[...]`.
 with suppress(ValueError):  # another library has done the same
 
     @substitute_in_graph(type(np.s_).__getitem__)
-    def _index_in_graph(self: Array, item: object) -> object:
+    def _index_in_graph(self: Array, item: object) -> Array:
         return (item,) if self.maketuple and not isinstance(item, tuple) else item
 
 

@@ -27,7 +27,7 @@ NUMPY_DTYPES: dict[torch.dtype, np.dtype] = {
     getattr(torch, name): BFLOAT16 if name == "bfloat16" else np.dtype(name)
     for name in (*DTYPES, "complex64", "complex128")
 }
-_WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("c16")}
+WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("c16")}
 _HUGE_PAGE = 2 << 20
 
 
@@ -116,7 +116,7 @@ def array_of(x: Tensor, typed: bool = False) -> np.ndarray:
     `Tensor.numpy` is slower, refuses some dtypes, and leaves the tensor unable to resize.
     """
     size, address = x.itemsize, x.data_ptr()
-    dtype = (typed and NUMPY_DTYPES.get(x.dtype)) or _WORDS[size]
+    dtype = (typed and NUMPY_DTYPES.get(x.dtype)) or WORDS[size]
     if not address:
         return np.empty(x.shape, dtype)  # it has no elements
     strides = None if x.is_contiguous() else [size * step for step in x.stride()]

@@ -26,11 +26,12 @@ GPU_BYTES = 4 << 20
 
 _INTEGERS = frozenset((int, np.int64, np.int32, torch.SymInt))
 _ENTRIES = _INTEGERS | {slice, type(...)}
-_ROW_MAJOR = torch.contiguous_format
+_STRIDED, _ROW_MAJOR = torch.strided, torch.contiguous_format
 
 
 def forward_index(spec: Array) -> Array:
     """Return a spec as an index that PyTorch reads as NumPy does, or `None`."""
+    entries: Array
     if type(spec) is tuple:
         entries = spec
     elif type(spec) in _ENTRIES:
@@ -67,7 +68,7 @@ def _read_text(text: str) -> tuple[object, ...] | None:
 def view(x: Tensor, spec: Spec) -> Tensor | None:
     try:
         index = forward_index(spec)
-        if index is None or x.layout is not torch.strided or x.is_nested or x.is_quantized:
+        if index is None or x.layout is not _STRIDED or x.is_nested or x.is_quantized:
             return None
         return x[index]
     except Exception:
@@ -94,10 +95,12 @@ def assign(x: Tensor, spec: Spec, value: Array) -> bool:
     """Write a number, or a tensor that lies apart from `x`. Tell whether that was done."""
     try:
         index = forward_index(spec)
-        if index is None or type(x) not in ORDINARY or x.is_inference() > _inferring():
-            return False  # PyTorch would refuse an inference tensor only after writing to it
+        if index is None or type(x) not in ORDINARY or x.is_quantized:
+            return False
+        if x.is_inference() and not torch.is_inference_mode_enabled():
+            return False  # PyTorch would refuse it only after writing to it
         reach = x.nbytes if x.is_contiguous() else _distinct_span(x.shape, x.stride(), x.itemsize)
-        if x.is_quantized or not fits_storage(x, reach):
+        if not fits_storage(x, reach):
             return False
         if type(value) is not Tensor:
             if type(value) not in (int, float, bool) or not _suits(target := x[index]):
@@ -122,9 +125,6 @@ def assign(x: Tensor, spec: Spec, value: Array) -> bool:
     return True
 
 
-_inferring = torch.is_inference_mode_enabled
-
-
 def _suits(part: Tensor) -> bool:
     """Whether PyTorch copies a view as quickly as our kernels would."""
     if part.numel() <= FEW_ELEMENTS:
@@ -132,6 +132,8 @@ def _suits(part: Tensor) -> bool:
     size = part.nbytes
     if not part.is_cpu:
         return size <= GPU_BYTES
+    if part.stride()[-1] == 1 and part.shape[-1] * part.itemsize >= LONG_RUN_BYTES:
+        return size <= RUNS_BYTES
     run = 1
     for count, step in zip(part.shape[::-1], part.stride()[::-1], strict=True):
         if step != run and count > 1:
@@ -159,5 +161,4 @@ def _distinct_span(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: i
 
 def fits_storage(x: Tensor, reach: int) -> bool:
     """Whether the storage, which sharded training frees and shrinks, still holds this span."""
-    offset = x.storage_offset()
-    return (reach + offset * x.itemsize if offset else reach) <= x.untyped_storage().nbytes()
+    return bool(reach + x.storage_offset() * x.itemsize <= x.untyped_storage().nbytes())

@@ -146,7 +146,7 @@ def rebuild(recipe: Recipe) -> Spec | Traced:
 def _build(recipe: Recipe, traced: Traced) -> Spec:
     how, source, named = recipe
     if how == "given":
-        return replace_traced(source, traced.name)
+        return replace_traced(source, traced.name)  # type: ignore[no-any-return]
     if how == "op":
         kind: Any = op_class(source)
         fixed = {field.name for field in fields(kind) if "Bound" not in str(field.type)}

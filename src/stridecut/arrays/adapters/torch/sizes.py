@@ -7,12 +7,12 @@ tracer's integers. Each comparison on the way becomes one of the tracer's guards
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from operator import index
-from typing import Any
 
 import torch
 
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Spec, bind, free_symbols, ops_of
+from stridecut.arrays.adapter import Array
 from stridecut.arrays.adapters.box import Box, box_for
 from stridecut.arrays.adapters.torch.plain import is_traced
 from stridecut.arrays.checks import known_shape
@@ -27,9 +27,9 @@ class Traced:
 
     def __init__(self) -> None:
         self.spec: Spec = ...
-        self.values: dict[str, Any] = {}
+        self.values: dict[str, Array] = {}
 
-    def name(self, value: Any) -> Int:
+    def name(self, value: Array) -> Int:
         """Return an expression for an integer. Symbols are never negative, so its sign is fixed."""
         if type(value) is int:
             return value
@@ -38,12 +38,12 @@ class Traced:
         self.values[symbol.name] = -1 - value if negative else value
         return ~symbol if negative else symbol
 
-    def name_attribute(self, value: Any) -> Int:
+    def name_attribute(self, value: Array) -> Int:
         """As `name`, for an op: frameworks give the largest integers meanings of their own."""
         return self.name(value) if -INT32_MAX < value < INT32_MAX else index(value)
 
 
-def replace_traced(value: Any, replace: Callable[[Any], Any]) -> Any:
+def replace_traced(value: Array, replace: Callable[[Array], Array]) -> Array:
     """Apply `replace` to the tracer's integers in an index or an attribute."""
     if isinstance(value, slice):  # a step decides which ops are used, so it stays fixed
         start, stop = replace_traced((value.start, value.stop), replace)
@@ -54,13 +54,13 @@ def replace_traced(value: Any, replace: Callable[[Any], Any]) -> Any:
     return replace(value) if isinstance(value, torch.SymInt) else value
 
 
-def read_shape(shape: Iterable[Any]) -> tuple[Any, ...]:
+def read_shape(shape: Iterable[Array]) -> tuple[Array, ...]:
     if isinstance(shape, list | tuple) and any(isinstance(size, torch.SymInt) for size in shape):
         return tuple(shape)
     return known_shape(shape)
 
 
-def box_of(spec: Spec, shape: Sequence[Any]) -> Box:
+def box_of(spec: Array, shape: Sequence[Array]) -> Box:
     if type(spec) is not Traced and not is_traced() and all([type(size) is int for size in shape]):
         return box_for(spec, shape)
     traced = Traced()
@@ -76,7 +76,7 @@ def box_of(spec: Spec, shape: Sequence[Any]) -> Box:
     return box_for(bind(spec, **fixed), [index(size) for size in shape])
 
 
-def _select(spec: Spec, shape: Sequence[Any], traced: Traced) -> Selection | None:
+def _select(spec: Spec, shape: Sequence[Array], traced: Traced) -> Selection | None:
     """Return the selection in the tracer's integers, or `None` if it is invalid or undecided."""
     ops = ops_of(spec)
     if not free_symbols(ops) <= traced.values.keys() or any(op.has_unknowns for op in ops):

@@ -11,7 +11,9 @@ from stridecut.arrays import batches, checks
 from stridecut.arrays.adapter import Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import cuda
 from stridecut.arrays.adapters import numpy as numpy_adapter
-from stridecut.arrays.adapters.numpy.views import views_of_each
+from stridecut.arrays.adapters.numpy.casting import read_cast
+from stridecut.arrays.adapters.numpy.stacking import write_all
+from stridecut.arrays.adapters.numpy.views import view, views_of_each
 from stridecut.arrays.adapters.torch import autograd, lowered, memory
 from stridecut.arrays.adapters.torch.memory import NUMPY_DTYPES, array_of, region_of
 from stridecut.arrays.adapters.torch.plain import is_plain, is_recording, is_traced
@@ -33,8 +35,10 @@ def converted(x: Tensor, spec: Spec, out: Array, cast: Cast) -> Tensor:
         if memory.on_gpu(x):
             target = region_of(result).broadcast((1, *shape))
             _write_on_gpu(target, [cuda.sliced(region_of(x), spec)], x, terms)
+        elif result is out:
+            numpy_adapter.copy(array_of(x, True), spec, array_of(out, True), _cast(terms))
         else:
-            numpy_adapter.copy(array_of(x, True), spec, array_of(result, True), _cast(terms))
+            _write_fresh([array_of(result, True)], [view(array_of(x, True), spec)], terms)
 
     return _run(write, [x], shape, shape, terms, out, lambda: _spreader([x], [spec], False))
 
@@ -50,7 +54,7 @@ def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) ->
         parts = lowered.copy_each(xs, specs)
         batches.check_alike([part.shape for part in parts], dtypes)
         return _deliver(_finish(torch.stack(parts), terms, 1), out)
-    sources: Sequence[Array]
+    sources: Array
     if memory.on_gpu(first):
         sources = cuda.sliced_each([region_of(x) for x in xs], specs)
     else:
@@ -61,8 +65,10 @@ def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) ->
     def write(result: Tensor) -> None:
         if memory.on_gpu(first):
             _write_on_gpu(region_of(result), sources, first, terms)
+        elif result is out or not shape:
+            numpy_adapter.stack(sources, [...] * len(xs), array_of(result, True), _cast(terms))
         else:
-            numpy_adapter.stack([*sources], [...] * len(xs), array_of(result, True), _cast(terms))
+            _write_fresh(list(array_of(result, True)), sources, terms)
 
     return _run(write, xs, (len(xs), *shape), shape, terms, out, lambda: _spreader(xs, specs, True))
 
@@ -134,6 +140,12 @@ def _cast(terms: Terms) -> Cast:
     return Cast(NUMPY_DTYPES.get(terms.dtype), terms.scale, terms.shift)
 
 
+def _write_fresh(targets: list[np.ndarray], sources: list[np.ndarray], terms: Terms) -> None:
+    """Write to a new tensor, which can overlap nothing."""
+    conversion = read_cast(_cast(terms), sources[0].dtype, sources[0].shape)
+    write_all(targets, sources, conversion, True)
+
+
 def _write_on_gpu(
     out: Region,
     sources: Sequence[Region],
@@ -195,7 +207,7 @@ def _finish(taken: Tensor, terms: Terms, lead: int, inside: Tensor | None = None
             taken = operation(taken.to(terms.working), term.to(terms.working))
     taken = taken.to(dtype)
     if fill is not None and inside is not None:
-        taken = lowered.on_any_dtype(lambda *both: torch.where(inside, *both), taken, fill)
+        taken = lowered.on_any_dtype(lambda x, fill: x.where(inside, fill), taken, fill)
     return taken.contiguous()
 
 
