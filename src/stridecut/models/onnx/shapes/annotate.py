@@ -12,7 +12,7 @@ from onnx import ModelProto
 from stridecut.core.scope import Shape
 from stridecut.errors import quoted
 from stridecut.models.onnx.graph import op_name
-from stridecut.models.onnx.io import ModelLike, load_to_change, save
+from stridecut.models.onnx.io import ModelLike, load, load_to_change, save
 from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.loading import kept_loadable
 from stridecut.models.onnx.shapes.results import Analysis, Loss, NodeRequirement, Tensor
@@ -114,14 +114,18 @@ def _counted(count: int, noun: str) -> str:
 
 
 def shapes(
-    model: ModelLike, output: str | os.PathLike[str] | None = None, assume: Assumptions = ()
+    model: ModelLike,
+    output: str | os.PathLike[str] | None = None,
+    assume: Assumptions = (),
+    *,
+    in_place: bool = False,
 ) -> Shapes:
     """Annotate every tensor with sizes that hold on every input on which the model runs.
 
-    `model` is a path or a `ModelProto`, and is left as it is. Its annotations are corrected;
-    those that cannot be proved are kept, and listed in `trusted`. The result is written to
-    `output`, if given. Raises `SliceError` for a file that is no ONNX model, and for an output
-    that would replace an input or could not reach its weights.
+    `model` is a path or a `ModelProto`, which is copied unless `in_place` is set. Its
+    annotations are corrected; those that cannot be proved are kept, and listed in `trusted`.
+    The result is written to `output`, if given. Raises `SliceError` for a file that is no ONNX
+    model, and for an output that would replace an input or could not reach its weights.
 
     >>> from onnx.parser import parse_model
     >>> shapes(parse_model('''<ir_version: 8, opset_import: ["": 9]>
@@ -130,7 +134,7 @@ def shapes(
     output y: [min(n, 4)]
     resolved 1 of 1 dimensions in 1 tensors
     """
-    loaded = load_to_change(model)
+    loaded = load(model) if in_place else load_to_change(model)
     analysis = analyse(loaded, assume, trust=True)
     writer = Writer(analysis)
     with kept_loadable(analysis):
@@ -152,7 +156,7 @@ def _report(analysis: Analysis, writer: Writer) -> Shapes:
     computed = {name: t for name, t in main.tensors.items() if name not in given and not t.items}
     ranked = [tensor.shape for tensor in computed.values() if tensor.shape is not None]
     sizes = [size for shape in ranked for size in shape]
-    resolved = sum(map(cache(symbols.determine), sizes))
+    resolved = sum(map(cache(symbols.determine), sizes)) if analysis.origins else len(sizes)
     counts = Counts(len(computed), len(computed) - len(ranked), len(sizes), resolved)
     return Shapes(
         proto,

@@ -1,6 +1,5 @@
 """Reading the shapes of stored tensors, and the elements of small ones."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 from math import prod
 
@@ -25,33 +24,31 @@ INTEGER_RANGES: dict[int, tuple[int, int]] = {
 _FOLLOWED = dict.fromkeys([*INTEGER_RANGES, BOOL], MAX_VALUES) | dict.fromkeys(FLOATS, _MAX_FLOATS)
 
 
-def _typed(dtype: int, dims: Iterable[int]) -> Tensor:
-    shape = tuple(dims)
-    return Tensor(dtype, shape if len(shape) <= MAX_RANK and min(shape, default=0) >= 0 else None)
-
-
 def stored(model: Model, proto: TensorProto) -> Tensor:
     """Describe an initializer. Of external data, only small tensors are read."""
-    tensor = _typed(proto.data_type, proto.dims)
-    if tensor.shape is None or (count := prod(proto.dims)) > _FOLLOWED.get(tensor.dtype, -1):
-        return tensor
+    dtype, dims = proto.data_type, tuple(proto.dims[:])
+    if not 0 <= (count := prod(dims)) <= _FOLLOWED.get(dtype, -1):
+        return _described(dtype, dims, None)
     if is_external(proto):
-        size = count * helper.tensor_dtype_to_np_dtype(tensor.dtype).itemsize
-        content = read_external(model, proto, size)
-        return tensor if content is None else _decoded(tensor, content)
+        size = count * _little_endian(dtype).itemsize
+        return _described(dtype, dims, read_external(model, proto, size))
     if proto.HasField("raw_data"):
-        return _decoded(tensor, proto.raw_data)
+        content = proto.raw_data
+        return _described(dtype, dims, content if len(content) <= 8 * MAX_VALUES else None)
     try:
-        return tensor._replace(values=tuple(numpy_helper.to_array(proto).ravel().tolist()))
+        array = numpy_helper.to_array(proto)
+        return _described(dtype, dims, array.astype(_little_endian(dtype)).tobytes())
     except ValueError, TypeError:
-        return tensor
+        return _described(dtype, dims, None)
 
 
-def _decoded(tensor: Tensor, content: bytes) -> Tensor:
-    dtype = _little_endian(tensor.dtype)
-    if len(content) != prod(tensor.shape or ()) * dtype.itemsize:
-        return tensor
-    return Tensor(tensor.dtype, tensor.shape, tuple(np.frombuffer(content, dtype).tolist()))
+@lru_cache(maxsize=4_096)  # a model repeats a few constants thousands of times
+def _described(dtype: int, dims: tuple[int, ...], content: bytes | None) -> Tensor:
+    if len(dims) > MAX_RANK or min(dims, default=0) < 0:
+        return Tensor(dtype)
+    if content is None or len(content) != prod(dims) * _little_endian(dtype).itemsize:
+        return Tensor(dtype, dims)
+    return Tensor(dtype, dims, tuple(np.frombuffer(content, _little_endian(dtype)).tolist()))
 
 
 @lru_cache(maxsize=16)
@@ -60,7 +57,7 @@ def _little_endian(dtype: int) -> np.dtype[np.generic]:
 
 
 def sparse(proto: SparseTensorProto) -> Tensor:
-    return _typed(proto.values.data_type, proto.dims)
+    return _described(proto.values.data_type, tuple(proto.dims), None)
 
 
 _LISTED = {

@@ -30,7 +30,7 @@ class InferShapesPass(ir.passes.InPlacePass):
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         with _without_weights(model):
             proto = ir.to_proto(model)
-        annotated = shapes(proto, assume=self.assume).model
+        annotated = shapes(proto, assume=self.assume, in_place=True).model
         functions = zip(model.functions.values(), annotated.functions, strict=True)
         changes = [_adopt(model.graph, annotated.graph), *starmap(_adopt, functions)]
         return ir.passes.PassResult(model, modified=any(changes))

@@ -3,7 +3,9 @@
 from contextlib import suppress
 
 from stridecut.errors import SliceError
+from stridecut.models.onnx.shapes.number_limits import computed_shapes
 from stridecut.models.onnx.shapes.results import Analysis, NodeRequirement
+from stridecut.models.onnx.shapes.size_facts import has_cases
 from stridecut.symbolic import QUICK, Bool, Facts, Symbol, Undecided, substitute, symbols_of
 
 _MAX_SYMBOLS = 16
@@ -11,15 +13,17 @@ _MAX_REQUIREMENTS = 12
 _MAX_WEIGHT = 300
 
 
-def least_sizes(analysis: Analysis, facts: Facts) -> list[NodeRequirement]:
+def least_sizes(analysis: Analysis) -> list[NodeRequirement]:
     """Return `size >= 1` or `size >= 2` for each input size with which the model needs that.
 
     Sizes by cases come from what 0 and 1 do. The requirements that rule those out are often
     too costly to carry as facts, but become easy once the number is put in.
     """
     binding = [r for r in analysis.requirements if r.enforced and r.body.guard is True]
-    found = []
-    for name in list(analysis.symbols.axes)[:_MAX_SYMBOLS]:
+    sizes = {size for shape in computed_shapes(analysis) for size in shape}
+    tested = {name for size in sizes if has_cases(size) for name in symbols_of(size)}
+    facts, found = analysis.facts, []
+    for name in [name for name in analysis.symbols.axes if name in tested][:_MAX_SYMBOLS]:
         symbol = Symbol(name)
         bearing = [r for r in binding if name in symbols_of(r.condition)]
         bearing = [r for r in bearing if getattr(r.condition, "weight", 0) <= _MAX_WEIGHT]

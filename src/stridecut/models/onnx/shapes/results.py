@@ -57,13 +57,13 @@ class Tensor(NamedTuple):
 
     def map(self, change: Callable[[Int], Int]) -> Tensor:
         """Return the tensor with `change` applied to each size and element."""
-        return Tensor(
-            self.dtype,
-            self.shape and tuple(map(change, self.shape)),
-            self.values and tuple(map(change, self.values)),
-            self.items and tuple([item.map(change) for item in self.items]),
-            *self[4:],
+        shape, values, items = before = self[1:4]
+        after = (
+            shape and tuple([size if type(size) is int else change(size) for size in shape]),
+            values and tuple([value if type(value) is int else change(value) for value in values]),
+            items and tuple([item.map(change) for item in items]),
         )
+        return self if after == before else Tensor(self.dtype, *after, *self[4:])
 
 
 OPAQUE = Tensor()

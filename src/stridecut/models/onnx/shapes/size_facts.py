@@ -1,8 +1,8 @@
 """What is known wherever one stretch of a model runs, and how it grows node by node."""
 
-from collections import ChainMap
 from collections.abc import Iterable
 from math import prod
+from typing import NamedTuple
 
 from stridecut.models.conditions import plainly
 from stridecut.models.onnx.shapes.results import Body, OnnxSlice, Tensor
@@ -69,6 +69,13 @@ class FreshSymbols:
         return Symbol(name)
 
 
+class Result(NamedTuple):
+    outputs: list[Tensor]
+    slice: OnnxSlice | None
+    inputs: list[Tensor | None]
+    """They are held because a result is looked up by their identities."""
+
+
 class SizeFacts:
     """Shared by the bodies that run together. A branch or loop body gets a `child`."""
 
@@ -76,27 +83,26 @@ class SizeFacts:
         self.facts = facts
         self.fresh = fresh
         self.bodies: list[Body] = []
-        self.results: dict[object, list[Tensor]] = {}
-        """The outputs of the nodes seen since the facts last grew."""
-        self.slices: dict[object, OnnxSlice] = {}
-        """The record of each Slice among those."""
+        self.results: dict[object, Result] = {}
+        """What the nodes gave that were seen since the facts last grew."""
+        self._empty: dict[tuple[Int, ...], Bool] = {}
         self._settled: dict[Node, Int] = {}
         self._learnt = 0
         self._on_trust: SizeFacts | None = None
         self._stated: set[tuple[Bool, bool]] = set()
-        self._solved: ChainMap[str, Int] = ChainMap()  # fresh symbols, in terms of older ones
-        self._equals: ChainMap[Node, Int] = ChainMap()
-        self._factors: ChainMap[Int, tuple[Int, ...]] = ChainMap()  # of values that are >= 0
-        self.operands: ChainMap[Int, frozenset[Int]] = ChainMap()
+        self._solved: dict[str, Int] = {}  # fresh symbols, in terms of older ones
+        self._equals: dict[Node, Int] = {}
+        self._factors: dict[Int, tuple[Int, ...]] = {}  # of values that are >= 0
+        self.operands: dict[Int, frozenset[Int]] = {}
         """For a size that broadcasting gave, the sizes that went into it."""
-        self.broadcasts: ChainMap[frozenset[Int], Int] = ChainMap()
+        self.broadcasts: dict[frozenset[Int], Int] = {}
         """The same, the other way round."""
 
     def child(self, condition: Bool = True) -> SizeFacts:
         child = SizeFacts(self.facts.assume(condition), self.fresh)
-        child._solved, child._factors = self._solved.new_child(), self._factors.new_child()
-        child._equals = self._equals.new_child()
-        child.operands, child.broadcasts = self.operands.new_child(), self.broadcasts.new_child()
+        child._solved, child._factors = self._solved.copy(), self._factors.copy()
+        child._equals = self._equals.copy()
+        child.operands, child.broadcasts = self.operands.copy(), self.broadcasts.copy()
         return child
 
     def on_trust(self) -> SizeFacts:
@@ -129,6 +135,7 @@ class SizeFacts:
                 self.facts = facts
                 self._learnt += 1
                 self.results.clear()
+                self._empty.clear()
                 self._settled.clear()
 
     def solve(self, left: Int, right: Int) -> bool:
@@ -174,8 +181,8 @@ class SizeFacts:
         """Return a value from an earlier node in the light of all that is known now."""
         if not isinstance(value, Node):
             return value
-        if value not in self._settled:
-            result = transform(value, self._equals.get) if any(self._equals.maps) else value
+        if (result := self._settled.get(value)) is None:
+            result = transform(value, self._equals.get) if self._equals else value
             result = self.resolve(result)
             if type(result) is Symbol:
                 low, high = self.facts.bounds(result)
@@ -185,7 +192,7 @@ class SizeFacts:
             self._settled[value] = result
             if isinstance(result, Expr) and result != value and value in self._factors:
                 self._factors.setdefault(result, tuple(map(self.settled, self._factors[value])))
-        return self._settled[value]
+        return result
 
     def plainest(self, values: Iterable[Int]) -> Int:
         """Choose among equal values: one free of fresh symbols, and then the shortest."""
@@ -205,6 +212,8 @@ class SizeFacts:
             self._factors[size] = (size,)
 
     def nonnegative(self, value: Int) -> bool:
+        if self.facts.bounds(value)[0] >= 0:
+            return True
         return value in self._factors or self.facts.proves(value >= 0)
 
     def product(self, sizes: Iterable[Int]) -> Int:
@@ -232,5 +241,9 @@ class SizeFacts:
 
     def is_empty(self, *sizes: Int) -> Bool:
         """Return the condition that one of these sizes is 0."""
-        factors = dict.fromkeys([factor for size in sizes for factor in self.factors(size)])
-        return any_of([factor <= 0 for factor in factors if not self.facts.proves(factor > 0)])
+        sizes = tuple([size for size in sizes if type(size) is not int or size <= 0])
+        if (empty := self._empty.get(sizes)) is None:
+            factors = dict.fromkeys([factor for size in sizes for factor in self.factors(size)])
+            empty = any_of([factor <= 0 for factor in factors if not self.facts.proves(factor > 0)])
+            self._empty[sizes] = empty
+        return empty

@@ -52,7 +52,16 @@ def _blend(choice: Select, guarded: bool) -> Int:
     a, b = _without_cases(a, guarded=True), _without_cases(b, guarded=True)
     if isinstance(change := a - b, int):
         return b + change * holds
-    return b + _verbatim(f"{_factor(change)}*{holds}")
+    # One form repeats a case, and the other the test.
+    changed = b + _verbatim(f"{_factor(change)}*{holds}")
+    weighed = _times(a, f"{holds}") + _times(b, f"(1 - {holds})")
+    return min(changed, weighed, key=lambda form: len(str(form)))
+
+
+def _times(value: Int, factor: str) -> Int:
+    if isinstance(value, int):
+        return value * _verbatim(factor)
+    return _verbatim(f"{_factor(value)}*{factor}")
 
 
 def _is_zero(value: Int, nonnegative: bool) -> Int:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
-from functools import cache
 from itertools import chain, repeat, zip_longest
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, ValueInfoProto
+from onnx import AttributeProto, FunctionProto, OperatorSetIdProto, ValueInfoProto
 
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
@@ -26,7 +26,7 @@ from stridecut.models.onnx.shapes.results import (
 )
 from stridecut.models.onnx.shapes.rules import fallback
 from stridecut.models.onnx.shapes.rules.call import RULES, Call, Unreadable, outputs_of
-from stridecut.models.onnx.shapes.size_facts import FreshSymbols, SizeFacts, has_cases
+from stridecut.models.onnx.shapes.size_facts import FreshSymbols, Result, SizeFacts, has_cases
 from stridecut.models.onnx.shapes.user_rules import USER_RULES
 from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
 
@@ -37,6 +37,7 @@ MAX_REPEATS = 1_000_000
 MAX_SIZE_WEIGHT = 1_000
 """A size whose expression outgrows this many nodes becomes a fresh symbol."""
 _MAX_VALUE_WEIGHT = 300
+_GRAPH = AttributeProto.GRAPH
 
 # What a rule may raise on a node that breaks its op's contract, or on a vast expression.
 _MALFORMED = (Unreadable, LookupError, ValueError, TypeError, ArithmeticError, RecursionError)
@@ -77,6 +78,8 @@ class Walk:
         self.fresh = FreshSymbols(analysis.symbols)
         self.frames = [_Frame(_opsets(proto.opset_import))]
         self.repeats = 0
+        self.intern: Callable[[Tensor, Tensor], Tensor] = dict[Tensor, Tensor]().setdefault
+        """Makes equal tensors one object, so that a repeated node is known by identities."""
         self.ranges: list[NodeRequirement] = []
         self.may_restart = False
         self.has_cases = False  # whether some size came out as a choice between cases
@@ -99,14 +102,15 @@ class Walk:
         for value in graph.input:
             if value.name in analysis.symbols.shapes:
                 shape = analysis.symbols.shapes[value.name]
-                main.tensors[value.name] = self._input(value, shape)
+                tensor = self._input(value, shape)
+                main.tensors[value.name] = self.intern(tensor, tensor)
         try:
             self._nodes(main, size_facts)
         except _Restart:
             return self.ranges
-        if may_restart and self.has_cases and (narrower := least_sizes(analysis, size_facts.facts)):
-            return self.ranges + narrower
         self._close(size_facts, 0)
+        if may_restart and self.has_cases and (narrower := least_sizes(analysis)):
+            return self.ranges + narrower
         for requirement in analysis.requirements:
             if requirement.body.guard is True and requirement.enforced:
                 size_facts.learn(requirement.condition)  # the costly ones too, now
@@ -115,13 +119,14 @@ class Walk:
         return None
 
     def _input(self, value: ValueInfoProto, shape: Shape | None) -> Tensor:
+        loss = Loss("input", str(value.name), False)
         content = value.type.optional_type.elem_type.tensor_type
         if content.HasField("shape"):
             sizes = map(self.analysis.symbols.read, content.shape.dim)
             shape = tuple([self.fresh.make() if size is None else size for size in sizes])
+            self.analysis.origins |= dict.fromkeys(self.fresh.order, loss)
             return Tensor(items=(Tensor(content.elem_type, shape),), optional=True)
-        loss = Loss("input", str(value.name), False) if shape is None else None
-        return Tensor(value.type.tensor_type.elem_type, shape, loss=loss)
+        return Tensor(value.type.tensor_type.elem_type, shape, loss=loss if shape is None else None)
 
     @property
     def _opset(self) -> int:
@@ -138,7 +143,8 @@ class Walk:
             raise LimitError(f"the model's calls and loops unfold past {MAX_REPEATS:,} nodes")
         if not isinstance(body.proto, FunctionProto):
             for proto in body.proto.initializer:
-                body.tensors[proto.name] = constants.stored(self.analysis.model, proto)
+                tensor = constants.stored(self.analysis.model, proto)
+                body.tensors[proto.name] = self.intern(tensor, tensor)
             for sparse in body.proto.sparse_initializer:
                 body.tensors[sparse.values.name] = constants.sparse(sparse)
         self.analysis.bodies.append(body)
@@ -147,14 +153,13 @@ class Walk:
 
     def _close(self, size_facts: SizeFacts, first_slice: int) -> None:
         """Restate what was found along the way in the light of all that is known at the end."""
-
-        @cache
-        def tensor(found: Tensor) -> Tensor:
-            return found.map((size_facts.on_trust() if found.trusted else size_facts).settled)
-
         for body in size_facts.bodies:
             body.facts = size_facts.facts
-            body.tensors = {name: tensor(found) for name, found in body.tensors.items()}
+            settled = {
+                key: tensor.map((size_facts.on_trust() if tensor.trusted else size_facts).settled)
+                for key, tensor in {id(t): t for t in body.tensors.values()}.items()
+            }
+            body.tensors = {name: settled[id(tensor)] for name, tensor in body.tensors.items()}
         slices, own = self.analysis.slices, set(size_facts.bodies)
         for position in range(first_slice, len(slices)):
             record = slices[position]
@@ -224,71 +229,77 @@ class Walk:
         self.frames.pop()
         return [body.tensor(name) for name in function.output]
 
-    def _attributes(self, node: NodeProto) -> dict[str, AttributeProto]:
-        arguments = self.frames[-1].arguments
-        if arguments is None:
-            return {attribute.name: attribute for attribute in node.attribute}
-        return {
-            attribute.name: arguments[name] if name else attribute
-            for attribute in node.attribute
-            if not (name := attribute.ref_attr_name) or name in arguments
-        }
-
     def _nodes(self, body: Body, size_facts: SizeFacts) -> None:
-        tensors, absent, model = body.tensors, self.frames[-1].absent, self.analysis.model
-        for node in body.proto.node:
-            attributes = self._attributes(node)
-            if node.op_type == "Constant" and len(attributes) == 1 and not _domain(node.domain):
-                outputs = [constants.from_attribute(model, *attributes.values())]
+        """Analyse a body's nodes. Most repeat an earlier one, so this loop sets the speed."""
+        tensors, model, opset = body.tensors, self.analysis.model, body.opset
+        _, arguments, absent = self.frames[-1]
+        for node in body.proto.node[:]:  # protobuf slices its lists faster than it iterates
+            op, domain, names = node.op_type, node.domain, node.output[:]
+            attributes = node.attribute[:]
+            if arguments is not None:
+                attributes = _bound(attributes, arguments)
+            if op == "Constant" and len(attributes) == 1 and names and not _domain(domain):
+                constant = constants.from_attribute(model, attributes[0])
+                tensors[names[0]] = self.intern(constant, constant)
+                continue
+            inputs = [
+                tensors.get(name) or body.tensor(name) if name and name not in absent else None
+                for name in node.input[:]
+            ]
+            key, result = None, None
+            if not attributes or not any([a.type == _GRAPH for a in attributes]):
+                settings = [attribute.SerializeToString() for attribute in attributes]
+                key = (op, domain, node.overload, opset, len(names), *settings, *map(id, inputs))
+                result = size_facts.results.get(key)
+            if result is None:
+                named = {attribute.name: attribute for attribute in attributes}
+                outputs = self._outputs(
+                    Call(node, inputs, named, body, size_facts, self.analysis), key
+                )
             else:
-                inputs = [
-                    tensors.get(name) or body.tensor(name) if name and name not in absent else None
-                    for name in node.input
-                ]
-                call = Call(node, inputs, attributes, body, size_facts, self.analysis)
-                outputs = self._outputs(call)
-                if len(outputs) < len(node.output) or any([t.shape is None for t in outputs]):
-                    outputs = bridged(call, outputs)
-            for position, name in enumerate(node.output):
-                if name:
-                    tensors[name] = outputs[position] if position < len(outputs) else OPAQUE
+                outputs = result.outputs
+                if result.slice:
+                    self.analysis.slices.append(result.slice._replace(node=node, body=body))
+            tensors.update(zip(names, outputs, strict=False))
+            tensors.pop("", None)
 
-    def _outputs(self, call: Call) -> list[Tensor]:
-        node = call.node
+    def _outputs(self, call: Call, key: object) -> list[Tensor]:
+        """Return a tensor for each output. `key` is `None` for a node that holds graphs."""
+        node, given, shared = call.node, call.inputs, call.size_facts
         op, domain = node.op_type, _domain(node.domain)
-        call.trusted = any([t and t.trusted for t in call.inputs])
-        graphs = [name for name, a in call.attributes.items() if a.type == AttributeProto.GRAPH]
-        function = self.functions.get((domain, op, node.overload))
-        if function is not None and ((domain, op) in RULES or (domain, op) in USER_RULES):
+        function = self.functions.get((domain, op, node.overload)) if self.functions else None
+        is_users = (domain, op) in USER_RULES  # such a rule may read what the file declares
+        if is_users or (domain, op) in RULES:
             function = None
+        call.trusted = any([tensor.trusted for tensor in given if tensor])
         if call.trusted and function is None:
-            call.size_facts = call.size_facts.on_trust()
-        if graphs:
-            return self._bounded(call, self._control_flow(call, domain, graphs))
-        size_facts = call.size_facts
-        settings = [(name, a.SerializeToString()) for name, a in call.attributes.items()]
-        signature = (op, domain, node.overload, call.body.opset, len(node.output))
-        key = (*signature, *settings, *call.inputs)
-        outputs = size_facts.results.get(key)
-        if outputs is not None:
-            if op == "Slice" and (record := size_facts.slices.get(key)):
-                self.analysis.slices.append(record._replace(node=node, body=call.body))
-            return outputs
+            call.size_facts = shared.on_trust()
         made, first = len(self.fresh.order), len(self.analysis.requirements)
-        slices = len(self.analysis.slices)
-        call.inputs = [tensor and tensor.map(size_facts.settled) for tensor in call.inputs]
-        if function is not None:
-            outputs = self._call(call, function)
+        slices = self.analysis.slices
+        earlier = len(slices)
+        if key is None:
+            outputs = self._bounded(call, self._control_flow(call, domain))
         else:
-            outputs = self._bounded(call, self._apply(call, domain))
-            self._consider_restart(call, first)
-        if len(self.fresh.order) == made and call.has_rule and (domain, op) not in USER_RULES:
-            size_facts.results[key] = outputs
-            if op == "Slice" and function is None and len(self.analysis.slices) > slices:
-                size_facts.slices[key] = self.analysis.slices[-1]
+            call.inputs = [tensor and tensor.map(call.size_facts.settled) for tensor in given]
+            if function is not None:
+                outputs = self._call(call, function)
+            else:
+                outputs = self._bounded(call, self._apply(call, domain))
+                self._consider_restart(call, first)
+        if len(outputs) < len(node.output) or any([tensor.shape is None for tensor in outputs]):
+            outputs = bridged(call, outputs)
+            if any([tensor.trusted or tensor.loss for tensor in outputs]):
+                return outputs
+        outputs = [self.intern(tensor, tensor) for tensor in outputs]
+        if key and len(self.fresh.order) == made and not is_users:
+            record = (
+                slices[-1] if op == "Slice" and not function and len(slices) > earlier else None
+            )
+            shared.results[key] = Result(outputs, record, given)
         return outputs
 
-    def _control_flow(self, call: Call, domain: str, graphs: list[str]) -> list[Tensor]:
+    def _control_flow(self, call: Call, domain: str) -> list[Tensor]:
+        graphs = [name for name, attribute in call.attributes.items() if attribute.type == _GRAPH]
         rule, expected = CONTROL_FLOW.get(call.node.op_type, (None, None))
         if rule and not domain and set(graphs) == expected:
             return rule(self, call)
@@ -342,14 +353,14 @@ class Walk:
                 self.has_cases = has_cases(value)
             return value
 
-        def element[T](value: T) -> T | None:
-            return None if getattr(value, "weight", 0) > _MAX_VALUE_WEIGHT else value
-
         def bounded(tensor: Tensor) -> Tensor:
             dtype, shape, values = tensor[:3]
             if shape is None or len(shape) > MAX_RANK:
                 return tensor._replace(shape=None, values=None)
-            return Tensor(dtype, tuple(map(size, shape)), values and tuple(map(element, values)))
+            if values:
+                heavy = _MAX_VALUE_WEIGHT
+                values = tuple([None if getattr(v, "weight", 0) > heavy else v for v in values])
+            return Tensor(dtype, tuple(map(size, shape)), values)
 
         outputs = list(map(bounded, outputs))
         return _marked(outputs) if call.trusted else outputs
@@ -367,6 +378,20 @@ class Walk:
         self.ranges += found
         if found and self.has_cases:
             raise _Restart
+
+
+def _bound(
+    attributes: list[AttributeProto], given: dict[str, AttributeProto]
+) -> list[AttributeProto]:
+    """Return a node's attributes inside a function, with the caller's in place of references."""
+    bound = []
+    for attribute in attributes:
+        if not (reference := attribute.ref_attr_name):
+            bound.append(attribute)
+        elif reference in given:
+            bound.append(copy(given[reference]))
+            bound[-1].name = attribute.name
+    return bound
 
 
 def _plainer(call: Call, a: Tensor, b: Tensor) -> Tensor:

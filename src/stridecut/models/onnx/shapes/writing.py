@@ -110,13 +110,15 @@ class Writer:
         for value in holder.value_info:
             self._restate(value, calls, is_output=value.name in done)
             done.add(value.name)
-        add = holder.value_info.add
-        for node in holder.node:
-            for name in node.output:
-                if name not in done and isinstance(name, str):
+        add, first = holder.value_info.add, calls[0].tensors
+        types: dict[int, TypeProto | None] = {}  # by identity, as most tensors are repeats
+        for name in [name for node in holder.node[:] for name in node.output[:]]:
+            if name not in done and isinstance(name, str):
+                if (key := id(first.get(name))) not in types or len(calls) > 1:
                     dtype, shape = _shared([body.tensor(name) for body in calls])
-                    if dtype:
-                        add(name=name, type=self._type_of(dtype, shape))
+                    types[key] = self._type_of(dtype, shape) if dtype else None
+                if kind := types[key]:
+                    add(name=name, type=kind)
 
     def _restate(self, value: ValueInfoProto, calls: list[Body], is_output: bool) -> None:
         """Correct a declared shape. The element type stays: runtimes refuse a wrong one."""

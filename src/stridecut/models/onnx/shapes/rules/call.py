@@ -145,6 +145,8 @@ class Call:
 
     def agree(self, sizes: Sequence[Int], what: str) -> Int:
         """Require sizes to be equal, and return the plainest."""
+        if len(sizes) == 2 and sizes[0] == sizes[1]:
+            return sizes[0]
         best = self.size_facts.plainest(sizes)
         for size in sizes:
             if size != best and not self.size_facts.solve(size, best):
@@ -182,7 +184,7 @@ def wrapped(axis: object, rank: int) -> int:
     return axis % rank
 
 
-def is_small(shape: Shape) -> bool:
+def is_small(shape: Sequence[Int]) -> bool:
     """Whether the elements of a tensor of this shape are worth following."""
     fixed = all([type(size) is int and 0 <= size <= MAX_VALUES for size in shape])
     return fixed and len(shape) <= 8 and prod(numbers(shape)) <= MAX_VALUES

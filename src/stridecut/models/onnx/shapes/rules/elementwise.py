@@ -52,13 +52,18 @@ def _broadcast_unlike(call: Call, a: Int, b: Int) -> Int:
 
 def broadcast(call: Call, shapes: Sequence[Shape]) -> Shape:
     """Return the shape that these broadcast to. A size may turn out to be 1, or 0."""
+    if len(distinct := set(shapes) - {()}) <= 1:
+        return distinct.pop() if distinct else ()
     columns = zip_longest(*map(reversed, shapes), fillvalue=1)
     return tuple([reduce(partial(_broadcast_pair, call), column) for column in columns])[::-1]
 
 
 def _each(shape: Shape, dtype: int, function: Callable[..., object], *operands: Tensor) -> Tensor:
-    apply = np.frompyfunc(function, len(operands), 1)
-    values = moved(shape, apply, *operands).values
+    values: tuple[object, ...] | None
+    if all([tensor.values and tensor.shape == shape for tensor in operands]):
+        values = tuple(map(function, *[tensor.values or () for tensor in operands], strict=True))
+    else:
+        values = moved(shape, np.frompyfunc(function, len(operands), 1), *operands).values
     return Tensor(dtype, shape, values if any([v is not None for v in values or ()]) else None)
 
 

@@ -1,6 +1,5 @@
 """ONNX's own inference for one node, with our sizes passed through it as names."""
 
-from collections.abc import Iterable
 from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any
@@ -36,8 +35,8 @@ def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tens
         return tensor.dtype, sizes, tensor.values if constant else None
 
     inputs = tuple([tensor and describe(tensor) for tensor in call.inputs])
-    attributes = tuple([(name, a.SerializeToString()) for name, a in call.attributes.items()])
-    small = sum([len(content) for _, content in attributes]) <= _MAX_CACHED_ATTRIBUTES
+    attributes = tuple([attribute.SerializeToString() for attribute in call.attributes.values()])
+    small = sum(map(len, attributes)) <= _MAX_CACHED_ATTRIBUTES
     ask = partial(
         _infer if small else _infer.__wrapped__,
         call.node.op_type, domain, version, attributes, len(call.node.output),
@@ -64,7 +63,7 @@ def function_body(call: Call, domain: str, version: int) -> FunctionProto | None
         schema = onnx.defs.get_schema(node.op_type, version, domain)
         node.input.extend([f"in{i}" if tensor else "" for i, tensor in enumerate(call.inputs)])
         node.output.extend(call.node.output)
-        _set_attributes(node, [(k, a.SerializeToString()) for k, a in call.attributes.items()])
+        node.attribute.extend(call.attributes.values())
         function = _definition(schema, version, node, call.operands)
     except Exception:  # it has none, or its builder refuses the node
         return None
@@ -87,12 +86,6 @@ def static_type(tensor: Tensor) -> TypeProto:
     """Return a tensor's type, with those of its sizes that are numbers."""
     sizes = [size if isinstance(size, int) else None for size in tensor.shape or ()]
     return helper.make_tensor_type_proto(tensor.dtype, None if tensor.shape is None else sizes)
-
-
-def _set_attributes(node: NodeProto, attributes: Iterable[tuple[str, bytes]]) -> None:
-    for name, content in attributes:
-        node.attribute.append(AttributeProto.FromString(content))
-        node.attribute[-1].name = name  # a function's caller may know it by another
 
 
 def _probed(described: Described | None) -> Described | None:
@@ -122,7 +115,7 @@ def _infer(
     op: str,
     domain: str,
     version: int,
-    attributes: tuple[tuple[str, bytes], ...],
+    attributes: tuple[bytes, ...],
     count: int,
     inputs: tuple[Described | None, ...],
 ) -> list[tuple[int, Sizes]]:
@@ -132,7 +125,7 @@ def _infer(
     try:
         node = NodeProto(op_type=op, domain=domain, output=[f"out{i}" for i in range(count)])
         node.input.extend([f"in{i}" if described else "" for i, described in enumerate(inputs)])
-        _set_attributes(node, attributes)
+        node.attribute.extend(map(AttributeProto.FromString, attributes))
         types = {name: helper.make_tensor_type_proto(d, n) for name, (d, n, _) in given.items()}
         data: dict[str, TensorProto] = {
             name: helper.make_tensor(name, dtype, sizes, values)  # type: ignore[arg-type]

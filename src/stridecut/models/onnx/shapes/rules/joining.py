@@ -7,7 +7,7 @@ import numpy as np
 
 from stridecut.core.scope import Shape
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, moved, numbers, rule
+from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, is_small, moved, numbers, rule
 from stridecut.symbolic import Int, all_of, combine, eq, negate, quotient
 
 _MAX_DISTINCT = 8
@@ -54,6 +54,9 @@ def joined(call: Call, tensors: Sequence[Tensor]) -> Tensor:
     ]
     if len({tensor.dtype for tensor in tensors}) > 1:
         return Tensor(max([tensor.dtype for tensor in tensors]), tuple(sizes))
+    if len(sizes) == 1 and all([tensor.values for tensor in tensors]) and is_small(sizes):
+        values = tuple([value for tensor in tensors for value in tensor.values or ()])
+        return Tensor(tensors[0].dtype, tuple(sizes), values)
     return moved(sizes, lambda *arrays: np.concatenate(arrays, axis), *tensors)
 
 

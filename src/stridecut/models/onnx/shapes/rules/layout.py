@@ -100,6 +100,8 @@ def _gather(call: Call) -> Tensor:
     call.require(size >= needed, "the indices need {} elements on an axis of {}", needed, size)
     if not isinstance(size, int) or size < needed:
         return Tensor(data.dtype, result)
+    if len(shape) == 1 and data.values:  # a size out of a shape: the commonest node of all
+        return Tensor(data.dtype, result, tuple([data.values[i] for i in positions]))
     return moved(result, lambda x: x.take(elements(indices).astype(int), axis), data)
 
 

@@ -67,6 +67,8 @@ def _with_copies(
         if axis >= len(shape):
             reason = "{} must not be 0, since the input has no axis {} to copy"
             call.require(negate(size_facts.is_empty(size)), reason, size, axis)
+    if size_facts.is_empty(*stated.values(), *shape) is False:
+        return stated
     copied = {axis: size for axis, size in stated.items() if axis < len(shape)}
 
     def vanishes(axis: int) -> Bool:
@@ -97,17 +99,24 @@ def _copy(call: Call, facts: Facts, size: Int, source: Int) -> Int:
     return where(eq(size, 0), source, size) if source != 0 else size
 
 
+def _without_common(above: Sequence[Int], below: Sequence[Int]) -> list[list[Int]]:
+    """Return both sides without the expressions that they share, and the shared ones."""
+    top, bottom, shared = list(above), [], []
+    for size in below:
+        if isinstance(size, int) or size not in top:
+            bottom.append(size)
+        else:
+            top.remove(size)
+            shared.append(size)
+    return [top, bottom, list(shared)]
+
+
 def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list[Int]]:
-    """Return the factors of both sides without those that they share, and the shared ones."""
-    top, bottom = (
-        [f for size in side for f in call.size_facts.factors(size)] for side in (above, below)
+    """The same for the sizes' factors, with the numbers reduced as well."""
+    factors = call.size_facts.factors
+    top, bottom, shared = _without_common(
+        *[[f for n in s for f in factors(n)] for s in (above, below)]
     )
-    shared: list[Int] = []
-    for factor in list(bottom):
-        if not isinstance(factor, int) and factor in top:
-            top.remove(factor)
-            bottom.remove(factor)
-            shared.append(factor)
     constants = [prod([f for f in side if isinstance(f, int)]) for side in (top, bottom)]
     common = gcd(*constants) if all(constants) else 1
     rests: list[list[Int]] = [
@@ -158,8 +167,10 @@ def _inferred(call: Call, shape: Shape, others: Sequence[Int], written: Int | No
     if empty is False or not call.number("allowzero"):
         return size
     # With a 0 beside the -1, onnxruntime divides the products of the sizes that are not 0.
-    above, below = ([_or_one(call, side_size) for side_size in side] for side in (shape, others))
-    top, bottom, _ = _cancel(call, above, below)
+    above, below, _ = _without_common(shape, others)
+    if size_facts.is_empty(*above, *below) is False:
+        return size
+    top, bottom, _ = _cancel(call, *[[_or_one(call, n) for n in side] for side in (above, below)])
     return size_facts.choose(empty, quotient(call.facts, prod(top), prod(bottom)), size)
 
 
