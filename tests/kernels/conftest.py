@@ -11,12 +11,18 @@ def kernels(monkeypatch):
     outcomes = []
 
     def recording(entry):
-        return lambda *arguments: outcomes.append(entry(*arguments)) or outcomes[-1]
+        def call(*arguments):
+            outcome = entry(*arguments)
+            outcomes.append(isinstance(outcome, list) or outcome)
+            return outcome
+
+        return call
 
     transfers._load()
     monkeypatch.setattr(pool, "pairs", recording(pool.pairs))
     monkeypatch.setattr(pool, "boxes", recording(pool.boxes))
     monkeypatch.setattr(transfers, "run", pool.pairs)
+    monkeypatch.setattr(transfers, "fresh", recording(pool.fresh))
     return outcomes
 
 

@@ -30,6 +30,7 @@ def way(request, kernels, monkeypatch):
         monkeypatch.setattr(transfers, "_streaming", lambda *_: transfers.STREAMING)
     if request.param == "numpy":
         monkeypatch.setattr(transfers, "run", None)
+        monkeypatch.setattr(transfers, "fresh", None)
         monkeypatch.setattr(transfers, "_enabled", False)
     yield random.Random(request.node.name + os.environ.get("STRIDECUT_TEST_SEED", ""))
     assert (True in kernels) == (request.param != "numpy")

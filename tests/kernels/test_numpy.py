@@ -265,6 +265,6 @@ def test_many_tiles_of_many_sizes(kernels):
     boxes = np.random.default_rng(1).integers(0, 80, (1200, 4)).tolist()
     specs = [np.s_[top : top + tall, left : left + wide] for top, left, tall, wide in boxes]
     assert all(map(same, sc.copy_many(x, specs), [x[spec] for spec in specs], strict=True))
-    assert kernels == [True] * 3
+    assert kernels == [True] * 10
     with pytest.raises(sc.SliceError, match=r"item 1200: .*advanced indexing"):
         sc.copy_many(x, [*specs, ([0, 1],)])

@@ -1,4 +1,5 @@
 import mmap
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -58,6 +59,22 @@ def test_a_bad_thread_count_is_refused(count):
         sc.set_num_threads(count)
 
 
+def test_new_arrays_are_not_leaked(monkeypatch):
+    x = photo(40, 40).astype([("a", "u1")])
+    forget_kernels(monkeypatch)
+    sc.copy(x, "[..., ::-1]")
+    monkeypatch.setattr(library, "MAX_KERNELS", 1)
+    references = sys.getrefcount(x.dtype), sys.getrefcount(x)
+    tracemalloc.start()
+    for _ in range(1000):
+        sc.copy(x, np.s_[..., ::-1])
+        sc.copy_many(x, [np.s_[:, ::-1]] * 2)  # which has no kernel
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 20_000
+    assert (sys.getrefcount(x.dtype), sys.getrefcount(x)) == references
+
+
 def test_no_memory_beyond_the_output():
     x, out = photo(), photo()
     for _ in range(2):
@@ -84,7 +101,7 @@ def test_the_ir_is_portable(triple, monkeypatch):
     sc.copy(x, dtype="float16", scale=[1, 2, 3])
     machine_code = {"aarch64": 183, "x86_64": 62}[triple.partition("-")[0]]
     assert len(library.kernels) > 6
-    for module in [emit_entry(triple, Host(8, 8, 8)), *map(emit_kernel, library.kernels)]:
+    for module in [emit_entry(triple, Host(8, 8, 8, 8)), *map(emit_kernel, library.kernels)]:
         elf = jit.object_code(module, machine)
         assert (elf[:4], elf[18]) == (b"\x7fELF", machine_code)
 

@@ -2,14 +2,17 @@
 
     pairs(options, terms, *sources, *destinations)
     boxes(options, terms, source, destination, table, places)
+    fresh(*sources)
 
 They read the arrays' fields themselves, since asking Python for them costs more than a small copy.
-Each returns whether it did the work, having written nothing if not, or else a kind with no plan.
+The first two return whether they did the work, having written nothing if not, or else a kind that
+has no plan. `fresh` returns a list of new row-major copies, or `None`.
 """
 
 from typing import NamedTuple
 
 from llvmlite import ir
+from numpy import ndarray
 
 from stridecut import raw_memory as numpy
 from stridecut.kernels.cpu import nests, runtime, tiling
@@ -23,10 +26,10 @@ from stridecut.kernels.cpu.records import (
     Box,
     Job,
 )
-from stridecut.kernels.cpu.transfers import CHECKED, MATES, STREAMING, UNIT_SHIFT
+from stridecut.kernels.cpu.transfers import CHECKED, MATES, MAX_PAIRS, STREAMING, UNIT_SHIFT
 from stridecut.raw_memory import WORD
 
-EXPORTS = ["pairs", "boxes", "retire"]
+EXPORTS = ["pairs", "boxes", "fresh", "retire"]
 
 
 class Host(NamedTuple):
@@ -37,13 +40,14 @@ class Host(NamedTuple):
     """A dict from kinds to plans."""
     find_plan: int
     """A function from a kind that is not in it to its plan, or to `None`."""
+    new_array: int
 
 
 def emit_entry(triple: str, host: Host) -> Ir:
     module = ir.Module()
     module.triple = triple
     nest, finish = nests.emit_nest(module), _emit_finish(module, host)
-    _emit_pairs(module, host, nest, finish)
+    _emit_fresh(module, host, _emit_pairs(module, host, nest, finish))
     _emit_boxes(module, host, nest, finish)
     for function in module.functions:
         if not function.is_declaration:  # a quick compile gains more than quick code here
@@ -118,7 +122,7 @@ def _refuse_if(code: Code, job: Record, *tests: Ir) -> None:
         _end(code, job, id(False))
 
 
-def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> None:
+def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> Code:
     code = Code(module, "pairs", 3)
     _, arguments, total = code.arguments
     size, terms = (total >> 1) - 1, arguments[1]
@@ -159,6 +163,30 @@ def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> None:
             code, job, code.call(nest, task.address, axes, rank + 1, *starts, term).equals(0)
         )
     _end(code, job, code.call(finish, job.address))
+    return code
+
+
+def _emit_fresh(module: Ir, host: Host, pairs: Code) -> None:
+    code = Code(module, "fresh", 3)
+    _, sources, size = code.arguments
+    code.return_if(size > MAX_PAIRS, id(None))
+    made, arguments = code.call("PyList_New", size), code.scratch(2 + 2 * MAX_PAIRS)
+    code.return_if(made.equals(0), 0)
+    arguments[0], arguments[1] = code.call("PyLong_FromSsize_t", CHECKED | MATES), id(None)
+    with code.count(0, size) as number:
+        src = arguments[number + 2] = sources[number]
+        code.call("Py_IncRef", dtype := src[numpy.DTYPE])
+        like = (id(ndarray), dtype, src.int32(numpy.RANK), src[numpy.SIZES])
+        dst = arguments[number + size + 2] = code.call(code.word(host.new_array), *like, 0, 0, 0, 0)
+        with code.when(dst.equals(0)):
+            code.call("Py_DecRef", made)
+            code.finish(0)
+        code.call("PyList_SetItem", made, number, dst)
+    outcome = code.call(pairs, 0, arguments, size * 2 + 2)
+    code.return_if(outcome.equals(id(True)), made)
+    for reference in (made, outcome):
+        code.call("Py_DecRef", reference)
+    code.finish(code.select(outcome.equals(0), 0, id(None)))
 
 
 def _extents_meet(code: Code, axes: Word, rank: Word, starts: tuple[Word, Word]) -> Ir:

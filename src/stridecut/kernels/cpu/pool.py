@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_void_p, py_object
 
-from stridecut import lazy
+from numpy import ndarray
+
+from stridecut import lazy, raw_memory
 from stridecut.kernels.cpu import entry, jit, library, runtime, threads
 from stridecut.kernels.cpu.code import Ir
-
-type Entry = Callable[..., bool | bytes]
 
 _METH_FASTCALL = 0x80
 
@@ -30,16 +30,17 @@ def _keep(*objects: object) -> None:
     _python_api("Py_IncRef", None, py_object)(objects)
 
 
-def _builtin(name: bytes, address: int) -> Entry:
+def _builtin(name: bytes, address: int) -> Callable[..., Ir]:
     definition = _MethodDef(name, address, _METH_FASTCALL, None)
     _keep(definition)
     make = _python_api("PyCFunction_NewEx", py_object, c_void_p, c_void_p, c_void_p)
-    function: Entry = make(ctypes.addressof(definition), None, None)
+    function: Callable[..., Ir] = make(ctypes.addressof(definition), None, None)
     return function
 
 
 def _compile() -> list[int]:
-    host = entry.Host(ctypes.addressof(_words), id(library.plans), id(library.find_plan))
+    addresses = ctypes.addressof(_words), id(library.plans), id(library.find_plan)
+    host = entry.Host(*addresses, raw_memory.array_maker())
     module = entry.emit_entry(jit.host()[0].triple, host)
     imports = {
         function.name: ctypes.cast(ctypes.pythonapi[function.name], c_void_p).value or 0
@@ -75,8 +76,10 @@ def _after_fork() -> None:
 
 
 _words = (c_int64 * runtime.POOL_SIZE)()
-_pairs, _boxes, _retire = _compile()
-pairs, boxes = _builtin(b"pairs", _pairs), _builtin(b"boxes", _boxes)
+_pairs, _boxes, _fresh, _retire = _compile()
+pairs: Callable[..., bool | bytes] = _builtin(b"pairs", _pairs)
+boxes: Callable[..., bool | bytes] = _builtin(b"boxes", _boxes)
+fresh: Callable[..., list[ndarray] | None] = _builtin(b"fresh", _fresh)
 _words[runtime.NAP_LOCK] = _python_api("PyThread_allocate_lock", c_void_p)()
 _python_api("PyThread_acquire_lock", c_int, c_void_p, c_int)(_words[runtime.NAP_LOCK], 1)
 lazy.AROUND_FORK.append((_before_fork, _after_fork))

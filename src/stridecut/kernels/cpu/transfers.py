@@ -22,6 +22,8 @@ TINY_BYTES = 1024
 """Below this, NumPy is done before a kernel could be found."""
 SHARED_BYTES = 160 * 1024
 """The bytes read and written that repay one more thread."""
+MAX_PAIRS = 128
+"""The most copies in one job, which keeps its arguments on the stack."""
 
 CHECKED, STREAMING, MATES, _FRESH, UNIT_SHIFT = 1, 2, 4, 8, 8
 """Options. `CHECKED` promises plain arrays of the right dtypes, which do not overlap."""
@@ -41,6 +43,8 @@ type Conversion = tuple[np.dtype, ndarray | None, ndarray | None] | None
 
 run: Callable[..., bool | bytes] | None = None
 """The entry for pairs of arrays, once it is compiled."""
+fresh: Callable[..., list[ndarray] | None] | None = None
+"""The one that copies to new arrays, if it has every kernel that they need."""
 _enabled = earning.MODE != "never" and raw_memory.SOUND
 _unweighed = 0
 _missed_seconds = 0.0
@@ -59,13 +63,13 @@ def is_due(size: int) -> bool:
 
 
 def _load() -> None:
-    global run, _enabled, library, pool, tables
+    global run, fresh, _enabled, library, pool, tables
     try:
         from stridecut.kernels.cpu import library, pool, tables
     except RuntimeError, OSError, MemoryError:  # such as where executable memory is denied
         _enabled = False
     else:
-        run = pool.pairs
+        run, fresh = pool.pairs, pool.fresh
 
 
 def _attempt(
@@ -99,13 +103,13 @@ def _attempt(
     return outcome
 
 
-def _streaming(out: ndarray, size: int, fresh: bool) -> int:
+def _streaming(out: ndarray, size: int, new: bool) -> int:
     """Return `STREAMING` if an output cannot be in cache, so that reading it first would be waste.
 
     It cannot if the copy outgrows the cache, or if a cacheful has moved since we last wrote it.
     """
     global _clock
-    if fresh or size < _STREAM_BYTES or not _enabled:
+    if new or size < _STREAM_BYTES or not _enabled:
         return 0
     address = raw_memory.address_of(out)
     if len(_written) >= _MAX_REMEMBERED:
@@ -168,12 +172,12 @@ def _casting(source: np.dtype, conversion: Conversion) -> _Casting | None:
 
 
 def copy_all(
-    dsts: Sequence[ndarray], srcs: Sequence[ndarray], size: int, conversion: Conversion, fresh: bool
+    dsts: Sequence[ndarray], srcs: Sequence[ndarray], size: int, conversion: Conversion, new: bool
 ) -> bool:
     """Copy checked pairs, of `size` bytes together, as one job."""
     if (casting := _casting(srcs[0].dtype, conversion)) is None:
         return False
-    options = CHECKED | _streaming(dsts[0], size, fresh) | (0 if casting.cast else MATES)
+    options = CHECKED | _streaming(dsts[0], size, new) | (0 if casting.cast else MATES)
 
     def call() -> bool | bytes:
         unit = tables.cast_unit(casting.cast) << UNIT_SHIFT
@@ -188,13 +192,13 @@ def copy_placed(
     src: ndarray,
     offsets: ndarray | int,
     conversion: Conversion,
-    fresh: bool,
+    new: bool,
 ) -> bool:
     """Fill each of `dst[items]` from the corner of `src`, moved on by its offset in bytes."""
     if (casting := _casting(src.dtype, conversion)) is None:
         return False
     first = dst[0, ...]
-    options = _streaming(dst, size := first.nbytes * len(items), fresh)
+    options = _streaming(dst, size := first.nbytes * len(items), new)
 
     def call() -> bool | bytes:
         table, _ = tables.window_boxes(dst, src, casting.terms, tables.cast_unit(casting.cast), 1)
@@ -231,7 +235,7 @@ def copy_boxes(
     return bool(_attempt(call, first.nbytes * len(items), first, src, extra))
 
 
-def gradient(whole: ndarray, part: ndarray, src: ndarray, fresh: bool, zeroed: bool) -> bool:
+def gradient(whole: ndarray, part: ndarray, src: ndarray, new: bool, zeroed: bool) -> bool:
     """Copy `src` to `part`, a non-empty view of the dense array `whole`, and clear the rest."""
     if not _enabled:
         return False
@@ -246,7 +250,7 @@ def gradient(whole: ndarray, part: ndarray, src: ndarray, fresh: bool, zeroed: b
             _gradients_seen.clear()
         _gradients_seen.add(hash(layout))
         return False  # two passes are quicker than making a table that is used once
-    options = _streaming(whole, size, fresh)
+    options = _streaming(whole, size, new)
 
     def call() -> bool | bytes:
         table, may_stream = tables.gradient(*layout)

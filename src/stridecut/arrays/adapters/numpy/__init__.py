@@ -15,13 +15,13 @@ from stridecut.arrays.adapters.numpy.writing import (
     allocate,
     check_out,
     check_outs,
+    duplicate_all,
     duplicate_any,
     is_plain,
     takes_bytes,
     write_out,
 )
 from stridecut.kernels.cpu import transfers
-from stridecut.kernels.cpu.transfers import TINY_BYTES
 
 __all__ = ["assign", "check_outs", "copy", "copy_many", "grad", "stack", "view", "windows"]
 
@@ -44,15 +44,11 @@ def copy_many(x: ndarray, specs: list[Spec], out: Sequence[Array] | None = None)
             sources = [duplicate_any(source) for source in sources]
         write_all(out, sources, None, fresh=False)
         return list(out)
-    if type(x) is not ndarray and not is_plain(x):
-        return [duplicate_any(source) for source in sources]
-    size = sum([source.nbytes for source in sources])
-    if size <= TINY_BYTES * len(sources) or not (transfers.run or transfers.is_due(size)):
-        return [np.array(source, order="C") for source in sources]
-    dtype = x.dtype
-    targets = [np.empty(source.shape, dtype) for source in sources]
-    write_all(targets, sources, None, fresh=True)
-    return targets
+    if type(x) is ndarray:
+        return duplicate_all(sources)
+    if is_plain(x):
+        return duplicate_all([np.asarray(source) for source in sources])
+    return [source.copy("C") for source in sources]
 
 
 def grad(dy: ndarray, spec: Spec, shape: Iterable[int], out: Array = None) -> ndarray:

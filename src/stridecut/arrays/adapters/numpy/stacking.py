@@ -22,9 +22,8 @@ from stridecut.arrays.adapters.numpy.writing import (
 )
 from stridecut.arrays.checks import overlap
 from stridecut.kernels.cpu import transfers
-from stridecut.kernels.cpu.transfers import TINY_BYTES
+from stridecut.kernels.cpu.transfers import MAX_PAIRS, TINY_BYTES
 
-_PAIRS = 512  # to a job, which needs some memory for each
 _WINDOWS = 16 * 1024
 _GATHERED_BYTES = 256 * 1024
 
@@ -40,8 +39,8 @@ def write_all(
         return
     kinds = {*map(type, targets), *map(type, sources)}
     plain = kinds <= {ndarray, np.memmap} and takes_bytes(targets[0]) and is_plain(sources[0])
-    for first in range(0, len(sources), _PAIRS):
-        dsts, srcs = targets[first : first + _PAIRS], sources[first : first + _PAIRS]
+    for first in range(0, len(sources), MAX_PAIRS):
+        dsts, srcs = targets[first : first + MAX_PAIRS], sources[first : first + MAX_PAIRS]
         size = sum([dst.nbytes for dst in dsts])
         if plain and size >= TINY_BYTES and transfers.copy_all(dsts, srcs, size, conversion, fresh):
             continue
@@ -96,8 +95,11 @@ def stack(xs: list[ndarray], specs: list[Spec], out: Array, cast: Cast | None) -
     return result if out is None else out
 
 
-def windows(x: ndarray, windows: Windows, out: Array, cast: Cast | None) -> ndarray:
-    x = view(x, ...)
+def windows(
+    x: ndarray, windows: Windows, out: Array, cast: Cast | None, fresh: bool = False
+) -> ndarray:
+    """`fresh` says that `out` was just allocated."""
+    x, fresh = view(x, ...), fresh or out is None
     axes, shape = batches.window_axes(windows, x.shape)
     starts, outside = batches.read_starts(windows, x.shape)
     conversion = read_cast(cast, x.dtype, shape)
@@ -106,11 +108,11 @@ def windows(x: ndarray, windows: Windows, out: Array, cast: Cast | None) -> ndar
     dtype = conversion.dtype if conversion else x.dtype
     fill = None if windows.fill is None else casting.read_fill(windows.fill, dtype, shape)
     result = _result(x, (len(starts), *shape), dtype, out)
-    if out is not None and overlap(out, x):
+    if not fresh and overlap(out, x):
         x = duplicate_any(x)
     for first in range(0, len(starts) if result.size else 0, _WINDOWS):
         part = slice(first, first + _WINDOWS)
-        cutter = _Cutter(result[part], x, axes, starts[part], conversion, out is None)
+        cutter = _Cutter(result[part], x, axes, starts[part], conversion, fresh)
         if outside is None or fill is None:
             cutter.take_inside(np.arange(len(cutter.starts)))
         else:

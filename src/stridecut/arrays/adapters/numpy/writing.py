@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import batched, combinations
 
 import numpy as np
 from numpy import empty, ndarray
@@ -13,7 +13,9 @@ from stridecut.arrays.adapter import Array
 from stridecut.arrays.checks import overlap
 from stridecut.errors import SliceError
 from stridecut.kernels.cpu import transfers
-from stridecut.kernels.cpu.transfers import CHECKED, FRESH, SHARED_BYTES, TINY_BYTES
+from stridecut.kernels.cpu.transfers import CHECKED, FRESH, MAX_PAIRS, SHARED_BYTES, TINY_BYTES
+
+_TINY_EACH_BYTES = 512
 
 
 def duplicate(source: ndarray) -> ndarray:
@@ -21,12 +23,34 @@ def duplicate(source: ndarray) -> ndarray:
     size = source.nbytes
     if size < TINY_BYTES or (size < SHARED_BYTES and source.flags.c_contiguous):
         return source.copy()
-    if transfers.run is None and not transfers.is_due(size):
-        return source.copy()
+    if (fresh := transfers.fresh) is None:
+        if not transfers.is_due(size):
+            return source.copy()
+    elif made := fresh(source):
+        return made[0]
     result = empty(source.shape, source.dtype)
     if not transfers.copy(result, source, size, FRESH):
         result[...] = source
     return result
+
+
+def duplicate_all(sources: list[ndarray]) -> list[ndarray]:
+    """The same for several of one dtype, which share a job."""
+    if len(sources) > MAX_PAIRS:
+        return [
+            copy
+            for part in batched(sources, MAX_PAIRS, strict=False)
+            for copy in duplicate_all([*part])
+        ]
+    size = sum([source.nbytes for source in sources])
+    if size >= TINY_BYTES and size >= _TINY_EACH_BYTES * len(sources):
+        if transfers.fresh and (made := transfers.fresh(*sources)):
+            return made
+        if transfers.fresh or transfers.is_due(size):
+            targets = [empty(source.shape, source.dtype) for source in sources]
+            if transfers.copy_all(targets, sources, size, None, True):
+                return targets
+    return [source.copy() for source in sources]
 
 
 def duplicate_any(source: ndarray) -> ndarray:
