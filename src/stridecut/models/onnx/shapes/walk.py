@@ -13,9 +13,9 @@ from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
 from stridecut.errors import LimitError
 from stridecut.models.onnx.shapes import constants
+from stridecut.models.onnx.shapes.cases import least_sizes, shorten_cases
 from stridecut.models.onnx.shapes.control import CONTROL_FLOW
 from stridecut.models.onnx.shapes.gaps import bridged
-from stridecut.models.onnx.shapes.least_sizes import least_sizes
 from stridecut.models.onnx.shapes.results import (
     OPAQUE,
     Analysis,
@@ -116,6 +116,8 @@ class Walk:
                 size_facts.learn(requirement.condition)  # the costly ones too, now
         for body in size_facts.bodies:
             body.facts = size_facts.facts
+        if self.has_cases:
+            shorten_cases(main)
         return None
 
     def _input(self, value: ValueInfoProto, shape: Shape | None) -> Tensor:
@@ -349,7 +351,7 @@ class Walk:
                 return value if 0 <= value <= INT64_MAX else call.fresh()
             if value.weight > MAX_SIZE_WEIGHT:
                 return call.fresh()
-            if self.may_restart and not self.has_cases and type(value) is not Symbol:
+            if not self.has_cases and type(value) is not Symbol:
                 self.has_cases = has_cases(value)
             return value
 
