@@ -66,54 +66,61 @@ def assert_same_outputs(original, changed, all_feeds):
     assert compared
 
 
-def tflite_model(path, shape, result, begin, end, strides, name="x", **masks):
-    """Write one STRIDED_SLICE. A size of -1 is dynamic, and gets the default 1."""
-    builder = flatbuffers.Builder()
+class Flatbuffer:
+    """Builds a TFLite file of one operator."""
 
-    def table(kind, **fields):
-        getattr(tflite, f"{kind}Start")(builder)
+    def __init__(self):
+        self.builder = flatbuffers.Builder()
+
+    def table(self, kind, **fields):
+        getattr(tflite, f"{kind}Start")(self.builder)
         for key, value in fields.items():
-            getattr(tflite, f"{kind}Add{key}")(builder, value)
-        return getattr(tflite, f"{kind}End")(builder)
+            getattr(tflite, f"{kind}Add{key}")(self.builder, value)
+        return getattr(tflite, f"{kind}End")(self.builder)
 
-    def ints(values, dtype=np.int32):
-        return builder.CreateNumpyVector(np.array(values, np.int32).view(dtype))
+    def ints(self, values, dtype=np.int32):
+        return self.builder.CreateNumpyVector(np.array(values, dtype))
 
-    def tables(offsets):
-        builder.StartVector(4, len(offsets), 4)
+    def tables(self, offsets):
+        self.builder.StartVector(4, len(offsets), 4)
         for offset in reversed(offsets):
-            builder.PrependUOffsetTRelative(offset)
-        return builder.EndVector()
+            self.builder.PrependUOffsetTRelative(offset)
+        return self.builder.EndVector()
 
-    def tensor(label, sizes, kind=tflite.TensorType.FLOAT32, buffer=0):
-        signature = {"ShapeSignature": ints(sizes)} if -1 in sizes else {}
-        defaults, text = ints(np.abs(sizes)), builder.CreateString(label)
-        return table("Tensor", Name=text, Shape=defaults, Type=kind, Buffer=buffer, **signature)
+    def tensor(self, label, sizes, kind=tflite.TensorType.FLOAT32, buffer=0):
+        """A size of -1 is dynamic, and gets the default 1."""
+        signature = {"ShapeSignature": self.ints(sizes)} if -1 in sizes else {}
+        defaults, text = self.ints(np.abs(sizes)), self.builder.CreateString(label)
+        return self.table(
+            "Tensor", Name=text, Shape=defaults, Type=kind, Buffer=buffer, **signature
+        )
 
-    bounds = (begin, end, strides)
-    buffers = [table("Buffer"), *[table("Buffer", Data=ints(v, np.uint8)) for v in bounds]]
-    constants = [tensor("", [len(v)], tflite.TensorType.INT32, i) for i, v in enumerate(bounds, 1)]
-    tensors = tables([tensor(name, shape), *constants, tensor("y", result)])
-    operator = table(
-        "Operator",
-        Inputs=ints([0, 1, 2, 3]),
-        Outputs=ints([4]),
-        BuiltinOptionsType=tflite.BuiltinOptions.StridedSliceOptions,
-        BuiltinOptions=table("StridedSliceOptions", **masks),
-    )
-    graph = table(
-        "SubGraph",
-        Tensors=tensors,
-        Inputs=ints([0]),
-        Outputs=ints([4]),
-        Operators=tables([operator]),
-    )
-    code = table("OperatorCode", DeprecatedBuiltinCode=tflite.BuiltinOperator.STRIDED_SLICE)
-    lists = {"OperatorCodes": [code], "Subgraphs": [graph], "Buffers": buffers}
-    root = table("Model", Version=3, **{key: tables(value) for key, value in lists.items()})
-    builder.Finish(root, file_identifier=b"TFL3")
-    path.write_bytes(builder.Output())
-    return path
+    def write(self, path, shape, result, bounds, code, name="x", **fields):
+        table, ints, tables = self.table, self.ints, self.tables
+        data = [self.builder.CreateByteVector(np.int32(v).tobytes()) for v in bounds]
+        buffers = [table("Buffer"), *[table("Buffer", Data=each) for each in data]]
+        kind, last = tflite.TensorType.INT32, len(bounds) + 1
+        constants = [self.tensor("", [len(v)], kind, i) for i, v in enumerate(bounds, 1)]
+        tensors = tables([self.tensor(name, shape), *constants, self.tensor("y", result)])
+        operator = table("Operator", Inputs=ints(range(last)), Outputs=ints([last]), **fields)
+        ends = {"Inputs": ints([0]), "Outputs": ints([last])}
+        graph = table("SubGraph", Tensors=tensors, Operators=tables([operator]), **ends)
+        codes = [table("OperatorCode", **code)]
+        lists = {"OperatorCodes": codes, "Subgraphs": [graph], "Buffers": buffers}
+        root = table("Model", Version=3, **{key: tables(value) for key, value in lists.items()})
+        self.builder.Finish(root, file_identifier=b"TFL3")
+        path.write_bytes(self.builder.Output())
+        return path
+
+
+def tflite_model(path, shape, result, begin, end, strides, name="x", **masks):
+    """Write one STRIDED_SLICE."""
+    file, code = Flatbuffer(), {"DeprecatedBuiltinCode": tflite.BuiltinOperator.STRIDED_SLICE}
+    options = {
+        "BuiltinOptionsType": tflite.BuiltinOptions.StridedSliceOptions,
+        "BuiltinOptions": file.table("StridedSliceOptions", **masks),
+    }
+    return file.write(path, shape, result, (begin, end, strides), code, name, **options)
 
 
 def graphdef_model(path, text):

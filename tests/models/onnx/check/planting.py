@@ -210,8 +210,9 @@ def real_fault(rng, names):
         graph.initializer.append(numpy_helper.from_array(np.array([value], np.int64), label))
         return label
 
-    if rng.random() < 0.35:
-        at, node = rng.choice([(i, n) for i, n in enumerate(graph.node) if n.op_type == "Slice"])
+    slices = [(at, node) for at, node in enumerate(graph.node) if node.op_type == "Slice"]
+    if slices and rng.random() < 0.35:
+        at, node = rng.choice(slices)
         slot, op, by = rng.choice([(1, "Add", 1), (2, "Add", -1), (2, "Min", c)])
         change = helper.make_node(op, [node.input[slot], constant("planted_by", by)], ["planted"])
         node.input[slot], text = "planted", f"{op} {by} on input {slot} of {node.name}"

@@ -1,6 +1,7 @@
 from contextlib import contextmanager
 from unittest import mock
 
+from stridecut import models
 from stridecut.models.onnx.check import worker
 from stridecut.models.onnx.check.worker import Worker
 from tests.models.checks.building import DATA, onnx_model
@@ -36,3 +37,10 @@ def one_worker():
     finally:
         with LastingWorker(None, 1) as last:
             last.stop()
+
+
+def difference(model, original, **options):
+    """Return the one error of a comparison, which must be that the outputs differ."""
+    [error] = models.check(model, against=original, **options).errors
+    assert error.kind == "differs"
+    return error

@@ -2,7 +2,7 @@ import onnx
 import pytest
 
 from stridecut import SliceError, models
-from tests.models.checks.building import DATA, cut
+from tests.models.checks.building import DATA, MAX, cut, onnx_model
 from tests.models.onnx.check.small_models import WRONG, declaring
 
 DROPOUT = "p = Constant<value=float {0.5}>() t = Constant<value=bool {1}>() y = Dropout(x, p, t)"
@@ -64,3 +64,34 @@ def test_against_compares_models_that_add_noise():
     noisy = "a = RandomNormalLike<scale = 2.0>(x)  b = RandomUniformLike(x)  y = Sum(x, a, b)"
     assert models.check(declaring("?", noisy), against=declaring("?", noisy)).ok
     assert not models.check(declaring("?", "y = Identity(x)"), against=declaring("?", noisy)).ok
+
+
+def test_a_model_that_does_not_load_as_written_is_an_error():
+    def model(kind):
+        return onnx_model(
+            f"g (float[n] x) => (float[n] y) <{kind}[n] h> {{ h = Abs(x) y = Neg(h) }}"
+        )
+
+    [error] = models.check(model("float16"), against=model("float")).errors
+    assert (error.kind, "Type Error" in error.message) == ("load", True)
+
+
+def test_an_invalid_slice_is_still_reported_as_such():
+    bad, good = (declaring("?", cut("y", "x", [1], [MAX], [axis])) for axis in (1, 0))
+    assert "invalid" in [error.kind for error in models.check(bad, against=good).errors]
+
+
+def test_a_dropped_output_is_a_warning():
+    both = onnx_model("g (float[n] x) => (float[n] y, float[n] z) { y = Neg(x) z = Abs(x) }")
+    [warning] = models.check(declaring("?", "y = Neg(x)"), against=both).warnings
+    assert warning.names == ("z",)
+
+
+def test_failing_on_an_empty_cache_is_an_error_but_on_an_empty_batch_is_not():
+    def model(extra):
+        body = f"zero = Constant<value = int64 {{0}}>() {extra} y = Concat<axis = 1>(cache, x)"
+        return declaring("?, ?", body, "float[batch, past] cache, float[batch, n] x")
+
+    [error] = models.check(model("z = Gather<axis = 1>(cache, zero)"), against=model("")).errors
+    assert error.counterexample["past"] == 0
+    assert models.check(model("z = Gather(x, zero)"), against=model(""), strict=True).ok

@@ -174,14 +174,52 @@ def test_external_weights_are_found_from_any_folder(tmp_path, monkeypatch):
     assert "absent weights" in models.check("a modèl/m.onnx").warnings[0].message
 
 
-def test_a_run_that_never_ends_is_stopped():
-    forever = """
-        go = Constant<value = bool {1}>()
-        z = Loop("", go, x) <body = b (int64 i, bool c, float[?] v) => (bool d, float[?] u) {
-            d = Identity(c)  u = Neg(v) }>
-    """
-    report = models.check(declaring(4, cut("y", "x", [0], [4], [0]) + forever), timeout=2)
-    assert "took over 2 s" in report.warnings[0].message
+@pytest.mark.parametrize(("start", "end"), [(0, 1), (-1, MAX)])
+def test_a_declaration_that_is_wrong_only_on_an_empty_input_is_a_warning(start, end):
+    [finding] = models.check(declaring(1, cut("y", "x", [start], [end], [0]))).findings
+    assert (finding.severity, finding.assume) == ("warning", "n>=1")
+
+
+def test_no_hint_is_met_only_by_empty_inputs():
+    [error] = models.check(declaring("n", cut("y", "x", [1], [MAX], [0]))).errors
+    assert error.assume is None
+
+
+def test_a_hint_asks_for_no_more_than_it_must():
+    body = (
+        cut("a", "x", [0], [2], [0]) + cut("b", "w", [0], [13], [0]) + "y = Concat<axis = 0>(a, b)"
+    )
+    model = declaring(15, body, "float[m] x, float[n] w")
+    [error] = models.check(model).errors
+    assert sorted(error.assume.split(" and ")) == ["m>=2", "n>=13"]
+    assert models.check(model, error.assume).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "node", "message"),
+    [
+        ("int64 s, int64 e", "Slice(x, s, e)", "starts has rank 0"),
+        ("int64[1] s, int64[1, 1] e", "Slice(x, s, e)", "ends has rank 2"),
+        ("int64[1] s, int32[1] e", "Slice(x, s, e)", "all int64, or all int32"),
+        ("float[1] s, float[1] e", "Slice(x, s, e)", "all int64, or all int32"),
+        ("int64[1] s, int64[1] e", "Slice(x, s)", "its inputs are"),
+        ("int64[1] s, int64[1] e", "Slice<starts = [0], ends = [1]>(x)", "its inputs are"),
+    ],
+)
+def test_a_slice_that_onnxruntime_refuses_is_invalid(bounds, node, message):
+    model = declaring("?", f"y = {node}", f"float[n] x, {bounds}")
+    with pytest.raises(Exception, match="ONNXRuntimeError"):  # noqa: PT012
+        loaded = session(model)
+        feeds = {v.name: np.zeros(v.shape, np.int64) for v in loaded.get_inputs()[1:]}
+        loaded.run(None, feeds | {"x": ramp(3)})
+    [error] = models.check(model).errors
+    assert (error.kind, message in error.message) == ("invalid", True)
+
+
+def test_an_opset_that_is_newer_than_the_runtime_is_still_run():
+    model = declaring(4, cut("y", "x", [0], [4], [0]))
+    model.opset_import[0].version = onnx.defs.onnx_opset_version()
+    assert models.check(model).errors[0].counterexample == {"n": 2}
 
 
 def test_target_lists_the_replacement_ops(cli):

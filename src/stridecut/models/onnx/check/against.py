@@ -7,18 +7,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 
+from onnx import checker, inliner
+
 from stridecut.errors import SliceError, quoted
 from stridecut.models.conditions import as_assumptions
 from stridecut.models.onnx.check.coverage import coverage_of
 from stridecut.models.onnx.check.differences import Comparison, Differs, describe, save_inputs
-from stridecut.models.onnx.check.limits import Limited, LimitFinder
+from stridecut.models.onnx.check.limits import Limited, LimitFinder, rows_of
 from stridecut.models.onnx.check.running import Session
 from stridecut.models.onnx.check.search import Goal, Search, goals_around
 from stridecut.models.onnx.check.sizing import Sizer
 from stridecut.models.onnx.check.thresholds import changes
 from stridecut.models.onnx.check.worker import OverBudget, Worker
 from stridecut.models.onnx.graph import output_names
-from stridecut.models.onnx.io import ModelLike, load
+from stridecut.models.onnx.io import Model, ModelLike, load
 from stridecut.models.onnx.shapes.analysis import MAX_SIZE, analyse, input_symbols
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.onnx.shapes.symbols import Symbols
@@ -81,7 +83,8 @@ def compare(
 
     Raises `SliceError` if nothing can be compared, unless the model is known to be `faulty`.
     """
-    findings = list(_interface(model, original))
+    findings, as_written = list(_interface(model, original)), (model.model, original.model)
+    model, original = _inlined(model), _inlined(original)
     rename = dict.fromkeys(model.symbols.axes, 1) | _renaming(model.symbols, original.symbols)
     fixed = [
         eq(before, after) for _, before, after in _sizes(model, original) if type(after) is int
@@ -92,10 +95,10 @@ def compare(
     options = options._replace(sizes=asked)
     with Session(worker, original.model) as reference, Session(worker, model.model) as session:
         finders = LimitFinder(model, session, rename), LimitFinder(original, reference, {})
-        ours, theirs = ([*finder.slices(), *finder.branches()] for finder in finders)
+        ours, theirs = ([*finder.branches(), *finder.slices()] for finder in finders)
         trial = Comparison(model, session, reference, Sizer(original, fixed), options)
         search = Search(trial)
-        if refusal := _refusal(session, reference):
+        if refusal := _refusal(*[Session(worker, each) for each in as_written]):
             findings.append(refusal)
         try:
             findings += trial.requested()
@@ -113,6 +116,19 @@ def compare(
     if reason and not mine.gaps and not other.gaps:  # no slice has told of it
         mine = replace(mine, gaps=(Gap((), reason),))
     return findings, mine, other
+
+
+def _inlined(analysis: Analysis) -> Analysis:
+    """Write out the local functions if their slices must be observed, as no probe reaches in."""
+    proto, path = analysis.model
+    unknown = (s for s in analysis.slices if s.body.path and rows_of(s, analysis) is None)
+    if not proto.functions or next(unknown, None) is None:
+        return analysis
+    try:
+        inlined = Model(inliner.inline_local_functions(proto), path)
+    except RuntimeError, ValueError, checker.ValidationError:
+        return analysis
+    return analyse(inlined, as_assumptions(analysis.assumed, analysis.assumed.symbols))
 
 
 def _explore(search: Search, limits: list[Limited], goals: Iterator[Goal]) -> None:
@@ -136,7 +152,12 @@ def _outcome(trial: Comparison, faulty: bool) -> Iterator[Finding]:
         )
         if not trial.informative:
             advice = "so little was compared; give --range or --inputs"
-            yield Finding("warning", "run", (), f"the original gave NaN on every run, {advice}")
+            yield Finding(
+                "warning",
+                "run",
+                (),
+                f"the original gave NaN or an empty output on every run, {advice}",
+            )
     elif not faulty:
         raise SliceError(f"--against compared nothing: {trial.failure}")
 

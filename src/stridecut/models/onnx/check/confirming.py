@@ -6,7 +6,7 @@ from stridecut.models.conditions import as_assumptions, assumption_for, never
 from stridecut.models.faults import faults_of, judge
 from stridecut.models.onnx.check.coverage import coverage_of
 from stridecut.models.onnx.check.feeds import Feeder
-from stridecut.models.onnx.check.limits import Limited, LimitFinder
+from stridecut.models.onnx.check.limits import UNRUNNABLE, Limited, LimitFinder
 from stridecut.models.onnx.check.running import Session, unrunnable
 from stridecut.models.onnx.check.search import FLOORS, Search
 from stridecut.models.onnx.check.sizing import Sizer
@@ -24,8 +24,6 @@ from stridecut.symbolic import Bool, all_of, negate, symbols_of
 
 MAX_SEARCHES = 100
 """The most distinct conditions for which a counterexample is run."""
-
-_UNRUNNABLE = "a custom op or absent weights"
 
 
 def confirm(
@@ -55,7 +53,7 @@ def confirm(
         if alone:
             findings += search.trial.requested()
         unknown = any(suspect.when is None for suspect in suspects)
-        unseen = [limited for limited in limits if limited.observe] * alone
+        unseen = [each for each in limits if alone and each.observe and not each.distances]
         if (unknown or unseen) and search.start(thorough=False):
             search.cross(limits if unknown else unseen)
         elif unseen:
@@ -64,8 +62,8 @@ def confirm(
     if lost and search.trial.runs and any(finding.severity == "error" for finding in findings):
         text = f"{counted(len(lost), 'tensor')} that rest on custom ops or absent weights"
         findings.append(Finding("note", "run", (), f"counterexamples were run without {text}"))
-    if blind := tuple(each.name for each in limits if each.doubt and _UNRUNNABLE in each.doubt):
-        message = f"this slice rests on {_UNRUNNABLE}, so only declared shapes vouch for it"
+    if blind := tuple(each.name for each in limits if each.doubt and UNRUNNABLE in each.doubt):
+        message = f"this slice rests on {UNRUNNABLE}, so only declared shapes vouch for it"
         findings.append(Finding("note", "run", blind, message))
     return findings, coverage_of(search, limits, comparing=False)
 
@@ -161,7 +159,7 @@ class _Jury:
         elif never(suspect.body.facts, negate(suspect.when), self.sizer.filled):
             return Finding("error", suspect.kind, names, f"{summary}, at every size", sizes)
         elif suspect.tensor in self.lost:
-            reason = f"it rests on {_UNRUNNABLE}"
+            reason = f"it rests on {UNRUNNABLE}"
         else:
             reason = self.failures.get(condition, "there were too many other suspects")
         at = f" at {format_sizes(sizes, symbols_of(condition))}" if sizes else ""

@@ -12,6 +12,8 @@ from stridecut.symbolic import Symbol, ne, negate, satisfied
 type Verdict = tuple[str, str | None] | None
 """Why something is not covered, and an assumption under which it would be."""
 
+_FEW_RUNS = 3
+
 
 def coverage_of(search: Search, limits: Sequence[Limited], comparing: bool) -> Coverage:
     """Sort slices by how they were covered. A branch counts only if it is a gap.
@@ -26,7 +28,7 @@ def coverage_of(search: Search, limits: Sequence[Limited], comparing: bool) -> C
         if verdict := None if known and not comparing else _verdict(search, limited):
             gaps.setdefault(verdict, []).append(limited)
         elif limited.op == "Slice":
-            was_run = limited.observe or (comparing and search.crossable(limited))
+            was_run = search.crossable(limited) and comparing if known else limited.observe
             proved, run = proved + (not was_run), run + bool(was_run)
     neither = sum(limited.op == "Slice" for group in gaps.values() for limited in group)
     listed = [Gap(tuple(each.name for each in group), *verdict) for verdict, group in gaps.items()]
@@ -53,17 +55,19 @@ def _observed_verdict(search: Search, limited: Limited) -> Verdict:
     """A limit with one side unseen is no gap if it stays put, or recedes as the sizes grow."""
     if limited.observe is None:
         return None
-    runs = [run for run in search.trial.runs if 0 not in run.sizes.values()] or search.trial.runs
+    runs = [run for run in search.trial.runs if any(map(limited.observe, run.all_readings))]
+    runs = [run for run in runs if 0 not in run.sizes.values()] or runs
     runs.sort(key=lambda run: prod(run.sizes.values()))
     seen = [limited.observe(readings) for run in runs for readings in run.all_readings]
     if not any(seen):
-        return "runs did not show its sizes", None
+        return "no run reached it", None
     sizer, first = search.sizer, runs[0].sizes
-    unvaried = [name for name in sizer.names if all(r.sizes[name] == first[name] for r in runs)]
-    shapeless = any(
-        sizer.analysis.symbols.shapes[name] is None for name in search.trial.feeder.wanted
-    )
-    untried = shapeless or any(sizer.possible(ne(Symbol(n), first[n])) for n in unvaried)
+    # With a few sizes on each axis, a limit that did not move is taken not to depend on them.
+    reached = runs if len(runs) < _FEW_RUNS else search.trial.runs
+    unvaried = [name for name in sizer.names if all(r.sizes[name] == first[name] for r in reached)]
+    shapes = [sizer.analysis.symbols.shapes[name] for name in search.trial.feeder.wanted]
+    others = (limited.guard & ne(Symbol(name), first[name]) for name in unvaried)
+    untried = None in shapes or any(map(sizer.possible, others))
     for key in dict.fromkeys(key for distances in seen for key in distances):
         values = [distances[key] for distances in seen if key in distances]
         if min(values) <= 0 < max(values):
@@ -71,9 +75,9 @@ def _observed_verdict(search: Search, limited: Limited) -> Verdict:
         if limited.op == "If":
             return f"its {'else' if values[0] else 'then'} branch was never taken", None
         recedes = abs(values[0]) == min(map(abs, values)) and not key.startswith(RESIDUE)
-        if untried:
+        if untried and min(values) == max(values):
             return (
-                f"the model ran at too few sizes to show its limits: {search.trial.failure}",
+                "it ran at too few sizes to show its limits",
                 None,
             )
         if min(values) != max(values) and not recedes:

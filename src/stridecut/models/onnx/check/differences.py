@@ -82,7 +82,7 @@ class Comparison(Trial):
 
     def follow(self, sizes: Sizes, feeds: Feeds, outcome: Outcome) -> Outcome:
         self.other.load()
-        self.informative |= not outcome.blank
+        self.informative |= not (outcome.blank or outcome.empty)
         call, names = self.session.worker.call, (self.other.name, self.session.name)
         readings, output, message = outcome.readings, None, ""
         try:
@@ -176,7 +176,7 @@ def _lone_limit(
             known = [(d, value_at(d, difference.sizes)) for d in limited.distances if symbols_of(d)]
             seen = limited.observe(difference.readings).items() if limited.observe else ()
             for key, distance in (*known, *[(pair, pair[1]) for pair in seen]):
-                if distance in (0, 1) and limited.op in ("Slice", "If"):
+                if distance in (-1, 0, 1) and limited.op in ("Slice", "If"):
                     found.setdefault(key, limited)
         return found
 

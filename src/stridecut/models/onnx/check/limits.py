@@ -13,14 +13,16 @@ from onnx import NodeProto
 
 from stridecut.core.index import Bound
 from stridecut.dialects.base.op import is_opaque, items
-from stridecut.models.onnx.check.running import Session
+from stridecut.models.onnx.check.running import Route, Session
 from stridecut.models.onnx.check.runtime import Readings
 from stridecut.models.onnx.check.slices import node_name
 from stridecut.models.onnx.graph import reads
+from stridecut.models.onnx.io import subgraphs
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.symbolic import INT32_MAX, Bool, Int, maximum, minimum, substitute, where
 
 RESIDUE = "residue"
+UNRUNNABLE = "a custom op or absent weights"
 OPEN = INT32_MAX - 2**16  # exporters write a bound this vast for none at all
 _COMPARISONS = frozenset(
     {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
@@ -82,6 +84,7 @@ class LimitFinder:
         self.analysis, self.session = analysis, session
         self.restate = partial(substitute, values=rename)
         self.from_data, self.from_sizes = _origins(analysis)
+        self._routes: dict[Body, Route | None] = {}
 
     def slices(self) -> list[Limited]:
         return list(map(self._slice, self.analysis.slices))
@@ -98,7 +101,7 @@ class LimitFinder:
                 values = main.tensor(node.output[0]).values or (None,)
                 known = None not in values and all(map(determine, values))
                 if not known and node.output[0] in self.from_sizes:
-                    left, right = (self.session.probe("Identity", name) for name in node.input)
+                    left, right = (self.session.probe("Cast", name) for name in node.input)
                     observe = partial(_gaps_between, left, right)
                     yield Limited(node_name(node, main), node.op_type, observe=observe)
 
@@ -114,10 +117,10 @@ class LimitFinder:
         found, test = self._start(node, body), (body.tensor(node.input[0]).values or (None,))[0]
         if test is not None and self.analysis.symbols.determine(test):
             found.distances = [where(self.restate(test), 1, 0)]
-        elif self._is_visible(node.input[0], body):
-            found.observe = partial(_truth, self.session.probe("Identity", node.input[0]))
+        elif not (doubt := self._blindness(node, body)):
+            found.observe, found.doubt = partial(_truth, self._probe("Cast", node, 0, body)), None
         else:
-            found.doubt = "its condition is computed in a subgraph, where runs cannot see it"
+            found.doubt = doubt
         return found
 
     def _slice(self, sliced: OnnxSlice) -> Limited:
@@ -125,57 +128,85 @@ class LimitFinder:
         found = self._start(node, body)
         if sliced.error is not None or not node.input or body.guard is False:
             return found
-        if (rows := self._rows(sliced)) is not None:
-            for row in rows:
-                distances = slice_distances(*row)
-                found.distances += map(self.restate, distances.values())
-                found.lengths.append(self.restate(distances["length"]))
+        rows = rows_of(sliced, self.analysis)
+        for row in rows or ():
+            distances = slice_distances(*row)
+            found.distances += map(self.restate, distances.values())
+            found.lengths.append(self.restate(distances["length"]))
+        if rows is not None and not found.doubt:
             return found
-        written = (op.starts, op.ends, op.axes, op.steps)
-        lists: list[Sequence[int] | str] = []
-        for position, values in enumerate(written, 1):
-            if values is None or all(type(v) is int for v in items(values, 1)):
-                lists.append([v for v in values or () if isinstance(v, int)])
-            elif self._is_visible(name := (node.input[position:] or [""])[0], body):
-                lists.append(self.session.probe("Identity", name))
-                if name in self.from_data:
-                    found.doubt = "its bounds depend on the values of the inputs"
-        if len(lists) == len(written) and self._is_visible(node.input[0], body):
-            found.observe = partial(_observed, self.session.probe("Shape", node.input[0]), lists)
-        elif not self.session.lost.isdisjoint(node.input):
-            found.doubt = "it rests on a custom op or absent weights"
-        else:
-            found.doubt = "its sizes are unknown, and runs cannot see into a subgraph or function"
-            bounds = [*items(op.starts, 0), *items(op.ends, 0)]
+        if doubt := self._blindness(node, body):
+            found.doubt = found.doubt if rows is not None else doubt
+            bounds = [*items(op.starts, 0), *items(op.ends, 0)] if rows is None else []
             found.guesses = [abs(b) for b in bounds if isinstance(b, int) and 1 < abs(b) < OPEN]
+            return found
+        found.doubt = None
+        lists: list[Sequence[int] | str] = []
+        for position, values in enumerate((op.starts, op.ends, op.axes, op.steps), 1):
+            written = items(values, 0 if values is None else 1)
+            numbers = [value for value in written if isinstance(value, int)]
+            if len(numbers) == len(written) or not any(node.input[position : position + 1]):
+                lists.append(numbers)
+            else:
+                lists.append(self._probe("Cast", node, position, body))
+                if node.input[position] in self.from_data:
+                    found.doubt = "its bounds depend on the values of the inputs"
+        found.observe = partial(_observed, self._probe("Shape", node, 0, body), lists)
         return found
 
-    def _rows(self, sliced: OnnxSlice) -> list[tuple[Int, Int, Int, int]] | None:
-        """Return each axis's size, start, end and step, if the inputs' sizes decide them all."""
-        op, shape, rows = sliced.op, sliced.shape_in, []
-        if shape is None or op.has_unknowns or is_opaque(axes := op.entry_axes()):
-            return None
-        lists: list[Sequence[Bound]] = [items(v, len(axes)) for v in (op.starts, op.ends, op.steps)]
-        for axis, start, end, step in zip(axes, *lists, strict=True):
-            row = shape[axis], start, end, step
-            if not isinstance(step, int) or not all(map(self.analysis.symbols.determine, row)):
-                return None
-            rows.append(row)
-        return rows
+    def _probe(self, op: str, node: NodeProto, position: int, body: Body) -> str:
+        return self.session.probe(op, node.input[position], self._route(body) or ())
 
-    def _is_visible(self, name: str, body: Body) -> bool:
-        """Whether a tensor is the main graph's, and is computed in the runs."""
-        while body.parent is not None and name not in body.tensors:
-            body = body.parent
-        return body is self.analysis.main and name in body.tensors and name not in self.session.lost
+    def _blindness(self, node: NodeProto, body: Body) -> str | None:
+        """Return why no probe can show what a node gets."""
+        route, lost = self._route(body), self.session.lost
+        holder = self.analysis.main.proto.node[route[0][0]] if route else node
+        if not lost.isdisjoint([*node.input, *holder.output]):
+            return f"it rests on {UNRUNNABLE}"
+        return (
+            "its sizes are unknown, and runs cannot see into a loop or function"
+            if route is None
+            else None
+        )
+
+    def _route(self, body: Body) -> Route | None:
+        """Return the way from the main graph to a body, if it leads through branches alone."""
+        if body.parent is None:
+            return () if body is self.analysis.main else None
+        if body not in self._routes:
+            before = self._route(body.parent)
+            steps = (
+                (position, attribute)
+                for position, node in enumerate(body.parent.proto.node)
+                if node.op_type == "If"
+                for attribute, graph in subgraphs(node)
+                if graph is body.proto
+            )
+            step = next(steps, None)
+            self._routes[body] = None if before is None or step is None else (*before, step)
+        return self._routes[body]
+
+
+def rows_of(sliced: OnnxSlice, analysis: Analysis) -> list[tuple[Int, Int, Int, int]] | None:
+    """Return each axis's size, start, end and step, if the inputs' sizes decide them all."""
+    op, shape, rows = sliced.op, sliced.shape_in, []
+    if sliced.error or shape is None or op.has_unknowns or is_opaque(axes := op.entry_axes()):
+        return None
+    lists: list[Sequence[Bound]] = [items(v, len(axes)) for v in (op.starts, op.ends, op.steps)]
+    for axis, start, end, step in zip(axes, *lists, strict=True):
+        row = shape[axis], start, end, step
+        if not isinstance(step, int) or not all(map(analysis.symbols.determine, row)):
+            return None
+        rows.append(row)
+    return rows
 
 
 def _origins(analysis: Analysis) -> tuple[set[str], set[str]]:
-    """Return the main graph's tensors that depend on data, and the few integers made of sizes."""
+    """Return the tensors that depend on data, and the few integers made of sizes."""
     graph = analysis.model.proto.graph
     from_data = analysis.symbols.shapes.keys() - {tensor.name for tensor in graph.initializer}
     from_sizes: set[str] = set()
-    for node in graph.node:
+    for node in (node for body in analysis.bodies for node in body.proto.node):
         if node.op_type in ("Shape", "Size"):
             from_sizes.update(node.output)
         elif not from_data.isdisjoint(reads(node)):

@@ -11,7 +11,10 @@ from onnx import helper
 from stridecut.models.onnx.check.runtime import PROBE, Feeds, Outcome, Runtime
 from stridecut.models.onnx.check.worker import RunFailed, Worker
 from stridecut.models.onnx.graph import keep_only, output_names, reads
-from stridecut.models.onnx.io import Model, bodies, is_external
+from stridecut.models.onnx.io import Model, bodies, is_external, subgraphs
+
+type Route = tuple[tuple[int, str], ...]
+"""The way into a branch: the position of each If node in its graph, and the branch to take."""
 
 _NEWEST_IR = 10  # later versions add only types, and a runtime refuses a number it does not know
 _MAX_OPSETS_BACK = 4
@@ -31,7 +34,7 @@ class Session:
         """Why it does not load, once that is known."""
         self.exposed: list[str] = []
         """Tensors to give as outputs too."""
-        self._probes: dict[tuple[str, str], str] = {}
+        self._probes: dict[tuple[str, str, Route], str] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -39,9 +42,12 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.unload()
 
-    def probe(self, op: str, tensor: str) -> str:
-        """Return the name under which runs will give a tensor's `Shape`, or its `Identity`."""
-        return self._probes.setdefault((op, tensor), f"{PROBE}{next(_numbers)}")
+    def probe(self, op: str, tensor: str, route: Route = ()) -> str:
+        """Return the name under which runs will give a tensor's `Shape`, or its `Cast` to int64.
+
+        A probe in a branch gives nothing on a run that does not take the branch.
+        """
+        return self._probes.setdefault((op, tensor, route), f"{PROBE}{next(_numbers)}")
 
     def run(self, feeds: Feeds) -> Outcome:
         """Run on the feeds that this model takes. Raises `RunFailed`."""
@@ -99,6 +105,9 @@ class Session:
             for entry in imports:
                 entry.version -= opsets_back * (entry.domain in ("", "ai.onnx"))
         graph, lost = proto.graph, self.lost
+        for (op, tensor, route), probe in self._probes.items():
+            if tensor not in lost:
+                _add_probe(graph, op, tensor, route, probe)
         if lost:
             keep_only(graph.node, lambda node: lost.isdisjoint(node.output))
             keep_only(graph.initializer, lambda tensor: tensor.name not in lost)
@@ -106,15 +115,30 @@ class Session:
                 keep_only(values, lambda value: value.name not in lost)
         _undeclare(proto)
         _fix_noise(proto)
-        for (op, tensor), probe in self._probes.items():
-            if tensor not in lost:
-                graph.node.append(helper.make_node(op, [tensor], [probe]))
-                graph.output.add(name=probe)
         if self.exposed:
             outputs = [name for name in output_names(graph) if name not in set(self.exposed)]
             del graph.output[:]
             graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.exposed + outputs)
         return proto
+
+
+def _add_probe(graph: onnx.GraphProto, op: str, tensor: str, route: Route, probe: str) -> None:
+    graph.output.add(name=probe)
+    if not route:
+        graph.node.append(helper.make_node(op, [tensor], [probe]))
+        if op == "Cast":
+            graph.node[-1].attribute.append(helper.make_attribute("to", onnx.TensorProto.INT64))
+        return
+    position, taken = route[0]
+    graph.node[position].output.append(probe)
+    for attribute, branch in subgraphs(graph.node[position]):
+        name = f"{probe} {attribute}"
+        if attribute == taken:
+            _add_probe(branch, op, tensor, route[1:], name)
+        else:
+            nothing = helper.make_tensor(name, onnx.TensorProto.INT64, [0], [])
+            branch.node.append(helper.make_node("Constant", [], [name], value=nothing))
+            branch.output.add(name=name)
 
 
 def _undeclare(proto: onnx.ModelProto) -> None:

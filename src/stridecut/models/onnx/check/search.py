@@ -224,7 +224,7 @@ class Search:
             name = max(tracks, key=lambda name: _promise(tracks[name]), default=None)
             for _ in range(_MAX_STEPS if name and _promise(tracks[name]) > (False, 0) else 0):
                 assert name
-                if not self._step(name, self._track(name, limited, key)):
+                if not self._step(name, self._track(name, limited, key), limited.op == "If"):
                     break
             if name in self.missed:
                 self.missed[limited, key] = self.missed[name]
@@ -235,8 +235,11 @@ class Search:
         seen = {at: limited.observe(run.readings) for at, run in self._lines[name].items() if run}
         return sorted((at, distances[key]) for at, distances in seen.items() if key in distances)
 
-    def _step(self, name: str, track: list[tuple[int, int]]) -> bool:
-        """Run at the next size that brings a limit closer. Returns whether to go on."""
+    def _step(self, name: str, track: list[tuple[int, int]], beyond: bool) -> bool:
+        """Run at the next size that brings a limit closer. Returns whether to go on.
+
+        With `beyond`, end with a run well past it, to show how the slices in a branch move.
+        """
         line = self._lines[name]
         for (low, before), (high, after) in pairwise(track):
             if (before > 0) != (after > 0):
@@ -246,6 +249,8 @@ class Search:
                 if tried or (size := next(untried, None)) is None:
                     self._along(name, low, thorough=True)
                     self._along(name, high, thorough=True)
+                    if beyond:
+                        self._along(name, high + high // 4 + 2)
                     return False
                 # Halving on every other step bounds the search where the distance is not linear.
                 self._along(name, size if len(line) % 3 else (low + high) // 2)
