@@ -116,8 +116,12 @@ def compiled():
     def mirror(take):
         return lambda x: take(x, np.s_[:, ::-1, 1:]) * 2 + x[..., :-1]
 
-    def scores(take):
-        return lambda x: (x[:, -1:] @ take(x, np.s_[:, :-9]).mT).softmax(-1)
+    def attention(take):
+        def attend(x):
+            keys = take(x[None], np.s_[:, :, :-9])
+            return torch.nn.functional.scaled_dot_product_attention(x[None, :, -1:], keys, keys)
+
+        return attend
 
     def native(x, index):
         return x[:, :, 1:].flip(1) if index[1].step else x[index]
@@ -129,7 +133,7 @@ def compiled():
         return lambda: torch.autograd.grad(function(x), x, dy)
 
     rows = []
-    for make, training in [(stencil, 0), (stencil, 1), (mirror, 0), (mirror, 1), (scores, 0)]:
+    for make, training in [(stencil, 0), (stencil, 1), (mirror, 0), (mirror, 1), (attention, 0)]:
         torch.compiler.reset()
         x = torch.randn(32, 256, 128, requires_grad=bool(training))
         ours, theirs = (

@@ -6,6 +6,7 @@ finder waits in `sys.meta_path`. It passes on every other module, and leaves whe
 """
 
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -15,9 +16,16 @@ from types import ModuleType
 def import_after(theirs: str, ours: str) -> None:
     """Import `ours` once `theirs` has been imported, which may be now."""
     if theirs in sys.modules:
-        import_module(ours)
+        _import(ours)
     else:
         sys.meta_path.insert(0, _Finder(theirs, ours))
+
+
+def _import(ours: str) -> None:
+    try:
+        import_module(ours)
+    except Exception as error:  # the other library's import must not fail for our sake
+        warnings.warn(f"{ours} could not be loaded: {error!r}", RuntimeWarning, stacklevel=2)
 
 
 class _Finder:
@@ -50,4 +58,4 @@ class _Loader:
         self.loader.exec_module(module)
         if self.finder in sys.meta_path:
             sys.meta_path.remove(self.finder)
-            import_module(self.finder.ours)
+            _import(self.finder.ours)

@@ -384,7 +384,8 @@ def test_a_known_write_still_refuses(learnt):
     ]:
         with pytest.raises(sc.SliceError):
             sc.assign(x, spec, value)
-    assert not (cache.any() or frozen.any())
+    assert not cache.any()
+    assert not frozen.any()
 
 
 def test_a_known_write_is_still_seen(learnt):

@@ -4,7 +4,9 @@ import sys
 import numpy as np
 import pytest
 import torch
+from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._guards import detect_fake_mode
 
 import stridecut as sc
 from tests.arrays.cases import assert_same
@@ -169,7 +171,7 @@ print(flipped(torch.arange(4)).tolist())
 torch.compiler.set_stance("fail_on_recompile")
 print(sc.copy(flipped(torch.arange(4)), "[1:]").tolist(), flipped(torch.arange(4)).tolist())
 assert not vars(type(np.s_).__getitem__)
-assert "after_import" not in repr([sys.meta_path, torch._dynamo.__spec__.loader])
+assert "after_import" not in repr(torch._dynamo.__spec__.loader)
 """
 NUMPY_FIRST = """
 import stridecut as sc
@@ -188,3 +190,28 @@ def test_the_first_use_may_be_compiled_whichever_library_came_first(imports):
     script = f"import sys, numpy as np\n{imports}{FIRST_USE}"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[3, 2, 1]\n[2, 1] [3, 2, 1]\n", "")
+
+
+def test_inductor_drops_only_our_copies_that_a_library_reads():
+    from torch._inductor.fx_passes.post_grad import post_grad_passes, view_to_reshape
+    from torch._inductor.virtualized import V
+
+    def step(cache, query):
+        keys, values = sc.copy_many(cache, [np.s_[:, :, :3], np.s_[:, :, 3:6]])
+        kept, theirs = sc.copy(cache, np.s_[:, :, :4]), cache[:, :, 1:4].clone()
+        sc.assign(cache, np.s_[:, :, :1], query)  # too late to be seen in the copies
+        attended = torch.nn.functional.scaled_dot_product_attention(query, keys, values)
+        return attended, query @ kept.mT, query @ theirs.mT, kept
+
+    def optimise(graph, _):
+        view_to_reshape(graph)
+        with V.set_fake_mode(detect_fake_mode([n.meta.get("val") for n in graph.graph.nodes])):
+            post_grad_passes(graph, is_inference=True)
+        clones.extend(n for n in graph.graph.nodes if n.target is torch.ops.aten.clone.default)
+        return graph
+
+    clones, cache, query = [], torch.randn(1, 2, 8, 4), torch.randn(1, 2, 1, 4)
+    expected = step(cache.clone(), query)
+    backend = aot_autograd(fw_compiler=optimise, keep_inference_input_mutations=True)
+    torch.testing.assert_close(compiled(step, backend)(cache, query), expected)
+    assert len(clones) == 2

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.compiler import substitute_in_graph
 
+from stridecut.after_import import import_after
 from stridecut.arrays.adapter import Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import torch as adapter
 from stridecut.arrays.adapters.torch.autograd import untraced
@@ -20,6 +21,8 @@ from stridecut.arrays.adapters.torch.recipes import rebuild, recipe_of
 from stridecut.arrays.dispatch import adapter_for
 
 _THIS_MODULE = sys.modules[__name__]
+
+import_after("torch._inductor.fx_passes.post_grad", f"{adapter.__name__}.inductor")
 
 
 @substitute_in_graph(adapter_for)

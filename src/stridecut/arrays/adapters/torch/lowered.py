@@ -1,16 +1,22 @@
 """Slices in PyTorch's own ops, which its compiler can fuse and its transforms can follow."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor
+from torch.fx.traceback import annotate
 
 from stridecut.arrays.adapter import Spec
 from stridecut.arrays.adapters.box import Box
 from stridecut.arrays.adapters.torch import native
+from stridecut.arrays.adapters.torch.plain import is_traced
 from stridecut.arrays.adapters.torch.sizes import box_of
 from stridecut.arrays.checks import Sizes
 from stridecut.errors import SliceError
+
+MARK = "stridecut.copy"
+"""What a graph's node for one of our copies is annotated with."""
 
 _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _WELL_SUPPORTED = {
@@ -27,7 +33,8 @@ def copy(x: Tensor, spec: Spec) -> Tensor:
         taken = _flip(unflipped(x, box), box).reshape(box.shape)
         if box.flipped:
             return taken.contiguous()
-    return taken.clone(memory_format=torch.contiguous_format)
+    with annotate({MARK: True}) if is_traced() else nullcontext():
+        return taken.clone(memory_format=torch.contiguous_format)
 
 
 def copy_each(xs: Sequence[Tensor], specs: Sequence[Spec]) -> list[Tensor]:

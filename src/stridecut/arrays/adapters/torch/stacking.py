@@ -89,7 +89,8 @@ def windows(x: Tensor, windows: Windows, out: Array, cast: Cast | None) -> Tenso
             _write_on_gpu(region_of(result), [region_of(x)], x, terms, axes, table)
         else:
             wanted = windows._replace(starts=starts, fill=terms.fill)
-            numpy_adapter.windows(array_of(x, True), wanted, array_of(result, True), _cast(terms))
+            source, target = array_of(x, True), array_of(result, True)
+            numpy_adapter.windows(source, wanted, target, _cast(terms), result is not out)
 
     def spreader() -> autograd.PullBack:
         kept, sizes = starts.clone() if isinstance(starts, Tensor) else send(starts, x), x.shape
