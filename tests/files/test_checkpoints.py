@@ -4,12 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
 
 import stridecut as sc
 from tests.arrays.cases import assert_same
 from tests.files.outcomes import refused
+from tests.files.safetensors_io import load_file, metadata_of, save_file
 
 PART = "axis_size * shard // shards : axis_size * (shard + 1) // shards"
 INDEX = "model.safetensors.index.json"
@@ -47,8 +46,7 @@ def test_the_first_matching_rule_cuts_and_the_rest_is_kept(cli):
     assert done == (0, "wrote out.safetensors: 3 cut, 3 copied\n", "")
     indices = {"h.1.weight": np.s_[::-1, 0], "h.0.weight": np.s_[1:3], "embed": np.s_[:2]}
     assert_holds(load_file("out.safetensors"), {k: TENSORS[k][at] for k, at in indices.items()})
-    with safe_open("out.safetensors", "np") as file:
-        assert file.metadata() == {"format": "pt"}
+    assert metadata_of("out.safetensors") == {"format": "pt"}
 
 
 @pytest.mark.parametrize("shards", [1, 3, 6])
@@ -87,8 +85,7 @@ def test_an_index_gives_a_folder_with_a_right_index(cli):
             "total_parameters": sum(x.size for x in found.values()),
             "note": "kept",
         }
-        with safe_open(f"a/{shard}/part-1.safetensors", "np") as file:
-            assert file.metadata() == {"part": "part-1.safetensors"}
+        assert metadata_of(f"a/{shard}/part-1.safetensors") == {"part": "part-1.safetensors"}
 
 
 @pytest.mark.parametrize(
@@ -144,6 +141,17 @@ def test_a_dry_run_shows_shapes_and_writes_nothing(cli, output):
     assert "embed float32 (7, 5) -> (3, 5), (4, 5)" in lines
     assert "step int64 () -> () copied" in lines
     assert sorted(os.listdir()) == ["in.safetensors", "model"]
+
+
+def test_explain_lists_tensors(cli):
+    lines = [" ".join(line.split()) for line in cli("explain", "model").out.splitlines()]
+    assert (lines[0], lines[-1]) == ("embed float32 (7, 5) 140 bytes", "6 tensors, 313 bytes")
+    os.rename("in.safetensors", "no suffix")
+    listed = json.loads(cli("explain", "no suffix", "--json").out)["tensors"]
+    assert [(t["name"], tuple(t["shape"])) for t in listed] == [
+        (k, x.shape) for k, x in TENSORS.items()
+    ]
+    refused(cli("explain", "gone.npz"), "no such file")
 
 
 def test_a_failure_in_the_last_shard_leaves_no_other():

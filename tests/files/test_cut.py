@@ -10,13 +10,12 @@ import sys
 
 import numpy as np
 import pytest
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
 
 import stridecut as sc
 from stridecut.files import mapped, writing
 from tests.arrays.cases import assert_same, cases
 from tests.files.outcomes import refused
+from tests.files.safetensors_io import load_file, metadata_of, save_file
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -110,6 +109,7 @@ def test_memory_is_bounded_for_one_long_row():
 )
 def test_safetensors_keep_their_dtype_name_and_metadata_even_through_npy(cli, name):
     torch = pytest.importorskip("torch")
+    pytest.importorskip("safetensors")
     from safetensors.torch import load_file, save_file
 
     dtype = getattr(torch, name)
@@ -119,8 +119,8 @@ def test_safetensors_keep_their_dtype_name_and_metadata_even_through_npy(cli, na
         "cut", "in.safetensors", "[::-1, 1::2]", "--tensor", "poids.é", "-o", "b.safetensors"
     )
     assert done == (0, f"wrote b.safetensors: {name}, shape (3, 2)\n", "")
-    with safe_open("b.safetensors", "pt") as file:
-        assert (file.keys(), file.metadata()) == (["poids.é"], {"format": "pt"})
+    assert [*load_file("b.safetensors")] == ["poids.é"]
+    assert metadata_of("b.safetensors") == {"format": "pt"}
     sc.files.cut("b.safetensors", ..., "c.npy")
     sc.files.cut("c.npy", ..., "d.safetensors")
     expected = x.flip(0)[:, 1::2].to(dtype)
@@ -193,7 +193,7 @@ def test_objects_are_never_unpickled(cli):
 )
 def test_bad_input_is_refused(cli, arguments, message):
     np.save("in.npy", np.array(["a", "b"]))
-    os.symlink("in.npy", "link.npy")
+    (os.link if sys.platform == "win32" else os.symlink)("in.npy", "link.npy")
     save_file({"bias": np.ones(2), "weight": np.ones(2)}, "in.safetensors")
     refused(cli("cut", *arguments.split()), message)
     assert np.load("in.npy").tolist() == ["a", "b"]

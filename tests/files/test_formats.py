@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import stridecut as sc
-from stridecut.files import writing
+from stridecut.files import datasets, writing
 from tests.arrays.cases import assert_same, cases
 from tests.files.outcomes import refused
 
@@ -45,6 +45,7 @@ def save(request):
 
 def test_slices_match_numpy(save, monkeypatch):
     monkeypatch.setattr(writing, "TILE_BYTES", 100)
+    monkeypatch.setattr(datasets, "_LARGE_CHUNK_BYTES", 100)
     named = {f"group/{at}": case for at, case in enumerate(cases(10))}
     save({name: case.input() for name, case in named.items()})
     for name, case in named.items():

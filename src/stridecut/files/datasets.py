@@ -16,6 +16,7 @@ from stridecut.extras import require
 from stridecut.files.tensor import Array, Tensor, TensorFile, unreadable
 from stridecut.lazy import load
 
+_LARGE_CHUNK_BYTES = 8 << 20
 _TILES_PER_LARGE_CHUNK = 4  # each decodes the chunk again, which saves holding it twice
 
 
@@ -68,9 +69,10 @@ class _Reader:
     def __init__(self, path: Path, x: adapter.Array) -> None:
         self.path, self.x = path, x
         self.adapter = load("arrays.adapters.stored")
+        self.chunk = self.adapter.kinds.chunk_shape(x) or [1] * x.ndim
 
     def tiles(self, axes: Sequence[range], limit: int) -> Iterator[tuple[slice, ...]]:
-        chunk = self.adapter.kinds.chunk_shape(self.x) or [1] * len(axes)
+        chunk = self.chunk
         elements = limit // self.x.dtype.itemsize
         for block in blocks(axes, chunk, elements):
             parts = within([range(len(axis)) for axis in axes], block)
@@ -81,7 +83,11 @@ class _Reader:
 
     def read(self, axes: Sequence[range], out: Array) -> None:
         with _library_errors(self.path):
-            self.adapter.copy(self.x, as_index(axes), out)
+            if prod(self.chunk) * out.itemsize <= _LARGE_CHUNK_BYTES:
+                self.adapter.copy(self.x, as_index(axes), out)
+            else:  # these leave no room for the compiler of the kernels
+                flips = [slice(None, None, 1 if axis.step > 0 else -1) for axis in axes]
+                out[...] = self.x[as_index(within(axes, flips))][*flips]
 
 
 @contextmanager

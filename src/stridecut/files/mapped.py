@@ -16,7 +16,7 @@ from stridecut.arrays.adapters.chunks import as_index, within
 from stridecut.files.tensor import Array
 from stridecut.lazy import load
 
-MAPPED_BYTES = 48 << 20
+MAPPED_BYTES = 32 << 20
 """The most of the file that is in the process's memory at once."""
 _FAULT_BYTES = 2 << 20  # the most that the system maps around a page that is touched
 _READ_AHEAD_BYTES = 64 << 10
