@@ -2,24 +2,37 @@
 
     python -m benchmarks.model_shapes [--quick] [NAME.onnx ...]
 
-Both get the model in memory, without annotations. stridecut's are checked against execution
-on the inputs in `tests/models/data/NAME.inputs.json`, where there are any.
+Both get the model in memory, without annotations: as exported, and after onnxruntime's extended
+optimisations. stridecut's sizes are checked against execution on the inputs in
+`tests/models/data/NAME.inputs.json`, where there are any.
 """
 
 import argparse
 import logging
 import random
 import re
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
 from benchmarks.timing import print_table, race
 from stridecut.models import shapes
 from tests.models.onnx.shapes.execution import DATA, Comparison, program, recorded_feeds
+
+
+def optimised(path):
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    with TemporaryDirectory() as folder:
+        options.optimized_model_filepath = f"{folder}/model.onnx"
+        ort.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        return stripped(options.optimized_model_filepath)
 
 
 def stripped(path):
@@ -45,40 +58,39 @@ def chain(length, seed=0):
 
 
 def peer(model):
-    return SymbolicShapeInference.infer_shapes(model, auto_merge=True, guess_output_rank=True)
+    with chdir(gettempdir()):  # when it gives up, it saves what it has to the working folder
+        return SymbolicShapeInference.infer_shapes(model, auto_merge=True, guess_output_rank=True)
 
 
 def resolved(model):
-    """Count the dimensions of Slice outputs that mention no symbol but the inputs'."""
+    """Count the dimensions of computed tensors that mention no symbol but the inputs'."""
     graph = model.graph
     given = {dim.dim_param for value in graph.input for dim in value.type.tensor_type.shape.dim}
-    cut = {node.output[0] for node in graph.node if node.op_type == "Slice"}
-    known = given | {"if", "else"}
+    computed = {name for node in graph.node for name in node.output}
     values = {value.name: value for value in (*graph.value_info, *graph.output)}
-    dims = [dim for name in cut & set(values) for dim in values[name].type.tensor_type.shape.dim]
+    dims = [d for name in computed & set(values) for d in values[name].type.tensor_type.shape.dim]
     return sum(
         dim.HasField("dim_value")
         or (
-            dim.dim_param != "" and set(re.findall(r"[A-Za-z_]\w*\b(?!\()", dim.dim_param)) <= known
+            dim.dim_param != "" and set(re.findall(r"[A-Za-z_]\w*\b(?!\()", dim.dim_param)) <= given
         )
         for dim in dims
     )
 
 
 def compare(name, model, rounds):
-    comparison, inputs = Comparison(model), DATA / f"{name}.inputs.json"
+    comparison, inputs = Comparison(model), DATA / f"{name.partition(',')[0]}.inputs.json"
     if inputs.exists():
         assert all(map(comparison.check, recorded_feeds(inputs))), f"{name} does not run"
-    total = sum(
-        len(site.shape_out or ()) for site in comparison.analysis.slices if not site.body.path
-    )
-    row = [name, len(model.graph.node), total, resolved(comparison.annotated)]
+    row = [name, len(model.graph.node), shapes(model).counts.dimensions]
+    row.append(resolved(comparison.annotated))
+    contenders = {"ours": partial(shapes, model), "peer": partial(peer, model)}
     try:
-        theirs = resolved(peer(model))
+        row.append(resolved(peer(model)))
     except Exception:  # it gives up on some models, in many ways
-        return [*row, None, None, None]
-    times = race({"ours": partial(shapes, model), "peer": partial(peer, model)}, rounds)
-    return [*row, theirs, times["ours"] * 1e3, times["peer"] / times["ours"]]
+        return [*row, None, race({"ours": contenders["ours"]}, rounds)["ours"] * 1e3, None]
+    times = race(contenders, rounds)
+    return [*row, times["ours"] * 1e3, times["peer"] / times["ours"]]
 
 
 def main():
@@ -87,13 +99,13 @@ def main():
     parser.add_argument("--quick", action="store_true", help="one round, and short chains")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    rounds = 1 if arguments.quick else 5
-    models = {
-        path.stem: stripped(path) for path in [*sorted(DATA.glob("*.onnx")), *arguments.models]
-    }
+    rounds = 1 if arguments.quick else 3
+    models = {}
+    for path in [*sorted(DATA.glob("*.onnx")), *arguments.models]:
+        models |= {path.stem: stripped(path), f"{path.stem}, optimised": optimised(path)}
     models["chain of 12"] = chain(12)
     print_table(
-        ["Model", "Nodes", "Slice dimensions", "Resolved", "By the peer", "ms", "Times faster"],
+        ["Model", "Nodes", "Dimensions", "Resolved", "By the peer", "ms", "Times faster"],
         (compare(name, model, rounds) for name, model in models.items()),
     )
     growth = []

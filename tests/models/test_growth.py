@@ -21,4 +21,5 @@ def calls_per_node(function, length):
 def test_work_per_node_does_not_grow(name):
     function = getattr(models, name)
     calls_per_node(function, 2)  # imports
-    assert calls_per_node(function, 300) < 1.15 * calls_per_node(function, 30)
+    short = calls_per_node(function, 30)  # first, or the long chain would fill its caches
+    assert calls_per_node(function, 300) < 1.15 * short

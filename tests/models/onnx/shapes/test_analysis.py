@@ -250,6 +250,10 @@ def random_program(rng):
     return program("float[a, b] x, float[b, c] w", ";".join([*nodes, f"y = Identity({t})"]))
 
 
+def test_a_divisor_that_turns_out_to_be_zero_stops_nothing():
+    assert "y" in shapes(random_program(random.Random(2346))).tensors
+
+
 def test_random_programs():
     count = 40
     rng = random.Random(0)

@@ -73,10 +73,10 @@ def shorten_cases(body: Body) -> None:
     """Restate a body's sizes without the cases that its facts rule out, or that change nothing."""
     sizes = {size for t in body.tensors.values() if not t.trusted for size in t.shape or ()}
     longest = sorted(filter(has_cases, sizes), key=lambda size: (-weight_of(size), hash(size)))
-    shorter = {
-        size: min(size, _pruned(body.facts.rationed(), size), key=weight_of)
-        for size in longest[:_MAX_SHORTENED]
-    }
+    shorter = {}
+    for size in longest[:_MAX_SHORTENED]:
+        with suppress(SliceError):  # a case that divides by 0
+            shorter[size] = min(size, _pruned(body.facts.rationed(), size), key=weight_of)
     for name, tensor in body.tensors.items() if shorter else ():
         if tensor.shape:
             body.tensors[name] = tensor._replace(

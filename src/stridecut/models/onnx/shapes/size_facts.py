@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
+from stridecut.errors import SliceError
 from stridecut.models.conditions import plainly
 from stridecut.models.onnx.shapes.results import Body, OnnxSlice, Tensor
 from stridecut.models.onnx.shapes.symbols import Symbols
@@ -182,17 +183,21 @@ class SizeFacts:
         if not isinstance(value, Node):
             return value
         if (result := self._settled.get(value)) is None:
-            result = transform(value, self._equals.get) if self._equals else value
-            result = self.resolve(result)
-            if type(result) is Symbol:
-                low, high = self.facts.bounds(result)
-                result = low if low == high else result
-            elif result is not value or not self.facts.blank:
-                result = self.shortest(result)
+            try:
+                result = self._restated(value)
+            except SliceError:  # it divides by what is now 0, so the model never gets this far
+                result = value
             self._settled[value] = result
             if isinstance(result, Expr) and result != value and value in self._factors:
                 self._factors.setdefault(result, tuple(map(self.settled, self._factors[value])))
         return result
+
+    def _restated(self, value: Expr) -> Int:
+        result = self.resolve(transform(value, self._equals.get) if self._equals else value)
+        if type(result) is Symbol:
+            low, high = self.facts.bounds(result)
+            return low if low == high else result
+        return result if result is value and self.facts.blank else self.shortest(result)
 
     def plainest(self, values: Iterable[Int]) -> Int:
         """Choose among equal values: one free of fresh symbols, and then the shortest."""

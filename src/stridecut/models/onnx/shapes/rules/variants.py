@@ -14,6 +14,7 @@ type Dtype = int | tuple[int, ...]
 
 FLOAT, INT32, UINT8 = TensorProto.FLOAT, TensorProto.INT32, TensorProto.UINT8
 _FIRST = (0,)
+_NHWC = "com.ms.internal.nhwc"
 
 
 def same_as(
@@ -35,7 +36,8 @@ def _through(
         dtype = next((call[position].dtype for position in dtype if call.has(position)), default)
     chosen = call.operands[inputs] if isinstance(inputs, slice) else [call[i] for i in inputs]
     shapes = [tensor.shape for tensor in chosen]
-    turned = op != "Identity" and ("Nhwc" in call.node.op_type or call.number("channels_last"))
+    named = "Nhwc" in call.node.op_type or call.node.domain == _NHWC
+    turned = op != "Identity" and (named or call.number("channels_last"))
     if turned:
         moving = 2 if call.node.op_type == "NhwcConv" else 1  # its weights are turned too
         shapes[:moving] = [shape and channels_first(shape) for shape in shapes[:moving]]
@@ -86,5 +88,7 @@ same_as("MaxPool", "NhwcMaxPool QLinearAveragePool")
 same_as("MaxPool", "MaxPool AveragePool", domain=NCHWC)
 same_as("GlobalMaxPool", "QLinearGlobalAveragePool")
 same_as("GlobalMaxPool", "GlobalMaxPool GlobalAveragePool", domain=NCHWC)
+same_as("MaxPool", "MaxPool AveragePool QLinearAveragePool", domain=_NHWC)
+same_as("GlobalMaxPool", "GlobalMaxPool GlobalAveragePool", domain=_NHWC)
 same_as("GridSample", "GridSample", (0, 1))
 same_as("LSTM", "DynamicQuantizeLSTM")
