@@ -9,7 +9,7 @@ from stridecut.dialects.base.attributes import Bounds, Flags
 from stridecut.dialects.base.listed import PerAxisSlice
 from stridecut.dialects.base.op import Op, items
 from stridecut.dialects.base.rules import Bounded
-from stridecut.dialects.base.writing import Plan, Source, Target, Writer, checked_squeeze
+from stridecut.dialects.base.writing import Plan, Source, Target, Writer
 from stridecut.symbolic import (
     INT32_MAX,
     INT32_MIN,
@@ -184,6 +184,13 @@ def _write_by_size(plan: Plan) -> list[Op]:
     return [SliceBySize.trusted(*zip(*rows, strict=True))]
 
 
+_SQUEEZE = """\
+def squeeze(x, axes):
+    assert all(x.shape[axis] == 1 for axis in axes), "index out of range"
+    if len(axes) == x.rank > 1:  # the builder would fold a constant to the wrong rank
+        x, axes = mb.reshape(x=x, shape=[1]), [0]
+    return mb.squeeze(x=x, axes=axes)"""
+
 _writer = partial(Writer, max_rank=MAX_RANK, unchecked=True, helpers_too=True)
 
 TARGET = Target(
@@ -197,9 +204,10 @@ TARGET = Target(
             "coreml.slice_by_index": "x = mb.slice_by_index(x=x, {arguments})",
             "coreml.slice_by_size": "x = mb.slice_by_size(x=x, {arguments})",
             "flip": "x = mb.reverse(x=x, axes={axes})",
-            "squeeze": checked_squeeze("x = mb.squeeze(x=x, axes={axes})"),
+            "squeeze": "x = squeeze(x, {axes})",
             "unsqueeze": "x = mb.expand_dims(x=x, axes={axes})",
         },
         size="int(x.shape[{}])",
+        definitions=[_SQUEEZE],
     ),
 )
