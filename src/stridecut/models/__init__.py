@@ -11,7 +11,7 @@ from stridecut.extras import require
 _HOMES = {
     "checking": "check",
     "explaining": "explain ModelExplanation SliceGroup",
-    "report": "Finding Report",
+    "report": "Coverage Finding Gap Report",
     "onnx.shapes.annotate": "shapes Shapes",
     "onnx.shapes.ir_pass": "InferShapesPass",
     "onnx.shapes.user_rules": "shape_rule RuleNode",
@@ -21,8 +21,8 @@ _HOMES = {
 }
 
 __all__ = [
-    "Finding", "InferShapesPass", "ModelExplanation", "Report", "RuleNode", "Shapes",
-    "Simplification", "SliceGroup", "SliceInModel", "UnfitSlicesError",
+    "Coverage", "Finding", "Gap", "InferShapesPass", "ModelExplanation", "Report", "RuleNode",
+    "Shapes", "Simplification", "SliceGroup", "SliceInModel", "UnfitSlicesError",
     "check", "explain", "find_slices", "shape_rule", "shapes", "simplify", "to_onnx_nodes",
 ]  # fmt: skip
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from stridecut.models.onnx.simplify.converters import SliceInModel, find_slices, to_onnx_nodes
     from stridecut.models.onnx.simplify.refusals import UnfitSlicesError
     from stridecut.models.onnx.simplify.simplifying import Simplification, simplify
-    from stridecut.models.report import Finding, Report
+    from stridecut.models.report import Coverage, Finding, Gap, Report
 else:  # a type checker would take every misspelt name to exist
 
     def __getattr__(name: str) -> object:

@@ -111,6 +111,21 @@ def test_a_branch_that_would_fail_does_not_stop_the_load(test, failing):
     assert np.array_equal(before, after)
 
 
+@pytest.mark.parametrize(
+    ("node", "size"),
+    [
+        ("MaxPool<kernel_shape = [1], strides = [4], ceil_mode = 1>(x)", 8),
+        (f"Slice(x, #[3], {END}, #[2], #[-1])", 4),
+        ("Resize(x, , #[1.0, 1.0, .7])", 21),
+    ],
+)
+def test_the_full_check_passes_where_onnxs_own_inference_is_wrong(node, size):
+    model = declaring("float[1, 2, 30] x", f"t = {node}; y = Concat<axis = 2>(t, t)", y=[None] * 3)
+    onnx.checker.check_model(shapes(model).model, full_check=True)
+    assert written(model) == [1, 2, str(2 * size)]
+    assert Comparison(model).sweep()
+
+
 def test_a_harmless_dead_branch_leaves_numbers_as_numbers():
     nodes = "r = Relu(x); c = Less(#2, #1);" + branches("c", "p = Abs(r)", "q = Neg(r)")
     assert written(program("float[n, 6] x", nodes), "r") == ["n", 6]

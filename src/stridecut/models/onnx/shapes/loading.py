@@ -1,7 +1,9 @@
 """Keeping an annotated model loadable.
 
 A runtime infers shapes as it loads, also in a branch that will never run. If a number that we
-wrote shows it that such a branch would fail, it refuses the whole model.
+wrote shows it that such a branch would fail, it refuses the whole model. And ONNX's full
+check refuses a true number where its own inference, which has a few faults, gives another. Neither
+reads a number that is written as text.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,7 +11,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 
 import onnx
-from onnx import GraphProto, NodeProto, TypeProto, ValueInfoProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
 
 from stridecut.models.onnx.graph import reads
 from stridecut.models.onnx.io import BodyProto, nested, subgraphs
@@ -33,6 +35,8 @@ def kept_loadable(analysis: Analysis) -> Iterator[None]:
             upstream, inner = _upstream(graph, node), [g for _, g in subgraphs(node)]
             outer = [v for v in (*graph.value_info, *graph.output) if v.name in upstream]
             _weaken([*outer, *_annotations(inner)], level, declared)
+    if analysis.disputed:
+        _avoid_disputes(analysis)
 
 
 def _suspects(analysis: Analysis) -> list[NodeProto]:
@@ -79,24 +83,51 @@ def _passes(
     analysis: Analysis, node: NodeProto, level: int, declared: dict[str, TypeProto]
 ) -> bool:
     """Whether ONNX's inference accepts a node alone, with its annotations weakened so far."""
-    proto, graph = analysis.model.proto, GraphProto(node=[node])
-    outer = (*proto.graph.value_info, *proto.graph.output, *proto.graph.input)
-    written = {value.name: value for value in outer}
-    tensors = {name: t for body in analysis.bodies[::-1] for name, t in body.tensors.items()}
     try:
-        for name in dict.fromkeys(reads(node)).keys() & analysis.main.tensors.keys():
-            kind = static_type(tensors[name])
-            graph.input.append(written.get(name) or helper.make_value_info(name, kind))
-        for inner in list(nested([graph]))[1:]:
-            _show_constants(inner, tensors)
-        _weaken(_annotations([graph]), level, declared)
-        trial = helper.make_model(
-            graph, opset_imports=proto.opset_import, functions=proto.functions
-        )
+        trial = _trial(analysis, [node])
+        _weaken(_annotations([trial.graph]), level, declared)
         onnx.shape_inference.infer_shapes(trial, strict_mode=True)
     except Exception:  # its C++ errors arrive as many unrelated types
         return False
     return True
+
+
+def _avoid_disputes(analysis: Analysis) -> None:
+    graph, names, nodes = analysis.model.proto.graph, set(analysis.disputed), []
+    for node in graph.node:
+        if not names.isdisjoint([*node.output, *reads(node)]):
+            names.update(node.output)
+            nodes.append(node)
+    try:
+        inferred = onnx.shape_inference.infer_shapes(_trial(analysis, nodes)).graph.value_info
+    except Exception:  # then the model did not pass the check before
+        return
+    theirs = {value.name: value.type.tensor_type.shape.dim for value in inferred}
+    for value in (*graph.value_info, *graph.output):
+        for dim, rival in zip(
+            value.type.tensor_type.shape.dim, theirs.get(value.name, ()), strict=False
+        ):
+            if (
+                dim.HasField("dim_value")
+                and rival.HasField("dim_value")
+                and dim.dim_value != rival.dim_value
+            ):
+                dim.dim_param = str(dim.dim_value)
+
+
+def _trial(analysis: Analysis, nodes: list[NodeProto]) -> ModelProto:
+    """Return a model of some of the main graph's nodes, without weights."""
+    proto, graph = analysis.model.proto, GraphProto(node=nodes)
+    outer = (*proto.graph.value_info, *proto.graph.output, *proto.graph.input)
+    written = {value.name: value for value in outer}
+    tensors = {name: t for body in analysis.bodies[::-1] for name, t in body.tensors.items()}
+    for inner in list(nested([graph])):
+        _show_constants(inner, tensors)
+    given = analysis.main.tensors.keys() - {name for node in graph.node for name in node.output}
+    for name in given & {name for node in nodes for name in reads(node)}:
+        kind = static_type(tensors[name])
+        graph.input.append(written.get(name) or helper.make_value_info(name, kind))
+    return helper.make_model(graph, opset_imports=proto.opset_import, functions=proto.functions)
 
 
 def _show_constants(graph: BodyProto, tensors: dict[str, Tensor]) -> None:

@@ -167,6 +167,8 @@ class Analysis:
     gaps: list[Gap] = field(default_factory=list)
     origins: dict[str, Loss] = field(default_factory=dict)
     """For each fresh symbol, where it was made."""
+    disputed: set[str] = field(default_factory=set)
+    """Tensors with a number for a size, for which ONNX's own inference may give another."""
     varying: set[str] = field(default_factory=set)
     """The fresh symbols that count elements of data, as after a NonZero."""
     labelled: dict[str, Symbol] = field(default_factory=dict)

@@ -293,7 +293,8 @@ class Walk:
             if any([tensor.trusted or tensor.loss for tensor in outputs]):
                 return outputs
         outputs = [self.intern(tensor, tensor) for tensor in outputs]
-        if key and len(self.fresh.order) == made and not is_users:
+        is_plain = not is_users and self.analysis.disputed.isdisjoint(node.output[:1])
+        if key and len(self.fresh.order) == made and is_plain:
             record = (
                 slices[-1] if op == "Slice" and not function and len(slices) > earlier else None
             )

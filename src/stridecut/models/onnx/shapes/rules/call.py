@@ -132,6 +132,11 @@ class Call:
         self.analysis.varying.add((symbol := self.fresh()).name)
         return symbol
 
+    def dispute(self, size: Int) -> None:
+        """Note an input size from which ONNX's inference may not get what onnxruntime computes."""
+        if isinstance(size, int):
+            self.analysis.disputed.update(self.node.output)
+
     def require(self, condition: Bool, reason: str, *values: object, enforced: bool = True) -> None:
         """State what the node fails without. It becomes a fact if runtimes enforce it."""
         if condition is True:

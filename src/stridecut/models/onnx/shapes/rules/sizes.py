@@ -85,6 +85,8 @@ def _range(call: Call) -> Tensor:
 
 def _scaled(call: Call, size: Int, scale: Real | None) -> Int:
     if isinstance(size, int) and isinstance(scale, float):
+        if floats.as_exact(scale) is None:
+            call.dispute(size)
         return int(np.float32(size) * np.float32(scale))
     exact = floats.as_exact(scale)
     if exact is None:

@@ -87,6 +87,8 @@ def _slice(call: Call) -> Tensor:
         if shape is not None:
             runs = _as_onnxruntime_runs_it(op)
             result = _output(call, runs, shape)
+            for size in shape if runs is not op else ():
+                call.dispute(size)
             if runs is not op or op.symbols:
                 requirements = _faults(call, op, shape)
     except (InvalidSliceError, UndefinedSliceError) as fault:

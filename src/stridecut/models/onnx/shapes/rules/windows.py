@@ -68,6 +68,8 @@ def _transposed_convolution(call: Call) -> Tensor:
 def _pooled(call: Call, window: _Window, dilated: bool) -> Int:
     size, extent, stride, before, after, same = window
     facts = call.facts
+    if call.number("ceil_mode"):
+        call.dispute(size)
     if same:
         # onnxruntime's versions differ on whether the padding allows for dilation.
         return call.fresh() if dilated else quotient(facts, size + stride - 1, stride)
