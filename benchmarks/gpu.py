@@ -10,6 +10,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import cycle
 from math import ceil, prod
 
 import numpy as np
@@ -114,10 +115,39 @@ def measure(workload, device, wait):
     )
 
 
+def small_calls(device, wait):
+    """Time calls whose cost is the host's, each with a new bound."""
+    x = torch.zeros(8, 1024, 16, dtype=torch.float16, device=device)
+    starts = torch.arange(64, device=device)
+    jobs = {
+        "copy": (lambda n: sc.copy(x, np.s_[:, :n]), lambda n: x[:, :n].contiguous()),
+        "copy, backward": (
+            lambda n: sc.copy(x, np.s_[:, n:0:-1]),
+            lambda n: x[:, 1 : n + 1].flip(1),
+        ),
+        "assign a number": (lambda n: sc.assign(x, np.s_[:, n], 0), lambda n: x[:, n].fill_(0)),
+        "windows, cast": (
+            lambda n: sc.windows(x[0], starts, n, fill=0, dtype="float32", scale=2),
+            lambda n: x[0].unfold(0, n, 1).mT[starts].float().mul_(2),
+        ),
+    }
+
+    def growing(call):
+        lengths = cycle(range(2, 900))
+        return lambda: [call(next(lengths))]
+
+    rows = []
+    for name, (ours, theirs) in jobs.items():
+        time = seconds({"ours": growing(ours), "theirs": growing(theirs)}, wait)
+        rows.append([name, time["ours"] * 1e6, time["theirs"] / time["ours"]])
+    return rows
+
+
 def main(names):
     if not torch.cuda.is_available():
         sys.exit("this benchmark needs a CUDA device, and a CUDA build of PyTorch")
-    subprocess.run([sys.executable, "-m", "pytest", "tests/arrays/adapters/test_gpu.py"], check=True)
+    tests = [f"tests/arrays/adapters/test_{name}.py" for name in ("gpu", "torch_batches")]
+    subprocess.run([sys.executable, "-m", "pytest", *tests], check=True)
     print(f"\n{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     chosen = [enlarged(w, INPUT_BYTES) for w in load() if not names or w.name in names]
     rows = [measure(workload, "cuda", torch.cuda.synchronize) for workload in chosen]
@@ -126,6 +156,9 @@ def main(names):
     shares = [f"{name}: share of bandwidth" for name in ("copy", "assign", "grad")]
     header = ["workload", *shares, *[f"x {name}" for name in PEERS], "grad x PyTorch"]
     print_table(header, [*rows, ("geometric mean", *means)])
+    print_table(
+        ["launch-bound call", "µs", "x PyTorch"], small_calls("cuda", torch.cuda.synchronize)
+    )
 
 
 if __name__ == "__main__":

@@ -1,17 +1,21 @@
 """Tensors with new bounds on every call, and compiled steps: `python -m benchmarks.torch_calls`.
 
-Name `bounds` or `compiled` to run one table. A ratio above 1 means that stridecut is faster.
+Name `bounds`, `compiled` or `host` to run one table. A ratio above 1 means that stridecut is faster.
 """
 
 import statistics
 import sys
 import time
+from itertools import cycle
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 import stridecut as sc
 from benchmarks.timing import print_table, race
+from stridecut.arrays.adapters.torch import memory
+from stridecut.kernels.gpu import launches
 
 ROW_MAJOR = {"memory_format": torch.contiguous_format}
 rng = np.random.default_rng(0)
@@ -146,7 +150,22 @@ def compiled():
     print_table(["compiled by inductor", "µs", "x native slicing"], rows)
 
 
+def host():
+    """Time what a GPU copy costs in Python, up to the call that hands it to Triton. Needs no GPU."""
+    x, lengths = torch.zeros(8, 4096, dtype=torch.float16), cycle(range(2, 4096))
+    calls = {
+        "the same shape": lambda: sc.copy(x, np.s_[:, 64:0:-1]),
+        "a new shape": lambda: sc.copy(x, np.s_[:, next(lengths) : 0 : -1]),
+    }
+    with (
+        patch.object(memory, "on_gpu", lambda x: True),
+        patch.object(launches, "queue", lambda *_: None),
+    ):
+        rows = [[name, seconds * 1e6] for name, seconds in race(calls).items()]
+    print_table(["planning a GPU copy", "µs"], rows)
+
+
 if __name__ == "__main__":
-    for table in (bounds, compiled):
+    for table in (bounds, compiled, host):
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             table()

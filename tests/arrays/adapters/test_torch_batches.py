@@ -188,7 +188,7 @@ def leaf(*shape):
 
 FUNCTIONS = {
     "copy": lambda x, v: sc.copy(x, "[::-2]", scale=SCALE, shift=1) * v,
-    "stack": lambda x, v: sc.stack([x, v, x], ["[0, ::-1]", ..., "[0]"], scale=2),
+    "stack": lambda x, v: sc.stack([x, v, x, x.new_ones(3)], ["[0, ::-1]", ..., 0, ...], scale=2),
     "windows": lambda x, v: sc.windows(x, [[1, 0], [2, 1], [-1, 3]], (2, 2), axes=(1, 0), fill=3),
     "terms": lambda x, v: sc.windows(x, [3, 2], 2, fill=v, scale=v, shift=v[0]),
     "out": lambda x, v: sc.windows(x, [1, 0], 2, x.new_empty(2, 2, 3), scale=SCALE),

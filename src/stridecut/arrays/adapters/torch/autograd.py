@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from itertools import combinations
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from stridecut.arrays.adapters.torch import lowered, memory
 from stridecut.arrays.adapters.torch.plain import is_plain, is_recording
 from stridecut.arrays.adapters.torch.sizes import box_of
 
-type PullBack = Callable[[Tensor], Sequence[Tensor]]
+type PullBack = Callable[[Tensor], Sequence[Tensor | None]]
 """From the gradient of a result to those of its inputs."""
 
 _MOST_COMPARED = 32
@@ -61,14 +62,14 @@ def _are_apart(boxes: Sequence[Box]) -> bool:
 
 class _Take(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Array, x: Tensor, boxes: Sequence[Box]) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, x: Tensor, boxes: Sequence[Box]) -> tuple[Tensor, ...]:
         ctx.boxes, ctx.shape = boxes, tuple(x.shape)
         ctx.set_materialize_grads(False)
         return tuple(memory.take(x, [box.spec for box in boxes]))
 
     @staticmethod
     @untraced
-    def backward(ctx: Array, *gradients: Array) -> tuple[Tensor | None, None]:
+    def backward(ctx: Any, *gradients: Array) -> tuple[Tensor | None, None]:
         used = [(dy, box) for dy, box in zip(gradients, ctx.boxes, strict=True) if dy is not None]
         if not used:
             return None, None
@@ -79,23 +80,23 @@ class _Take(torch.autograd.Function):
 
 class _Spread(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Array, boxes: Sequence[Box], shape: Sequence[int], *values: Tensor) -> Tensor:
+    def forward(ctx: Any, boxes: Sequence[Box], shape: Sequence[int], *values: Tensor) -> Tensor:
         ctx.boxes = boxes
         return memory.spread_apart(values, [box.spec for box in boxes], shape)
 
     @staticmethod
     @untraced
-    def backward(ctx: Array, *gradients: Array) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Array) -> tuple[Tensor | None, ...]:
         return None, None, *take(gradients[0].to_dense(), [box.spec for box in ctx.boxes])
 
 
 class _Recorded(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Array, result: list[Tensor], pull_back: PullBack, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, result: list[Tensor], pull_back: PullBack, *inputs: Tensor) -> Tensor:
         ctx.pull_back = pull_back
         return result[0]  # in a list, or autograd would take it for an input
 
     @staticmethod
     @untraced
-    def backward(ctx: Array, *gradients: Array) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Array) -> tuple[Tensor | None, ...]:
         return None, None, *ctx.pull_back(gradients[0].to_dense())

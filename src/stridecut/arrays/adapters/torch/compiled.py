@@ -7,6 +7,7 @@ the usual adapter on the stand-in tensors, which lowers it to PyTorch's own ops.
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,19 +15,19 @@ from torch import Tensor
 from torch.compiler import substitute_in_graph
 
 from stridecut.after_import import import_after
-from stridecut.arrays.adapter import Array, Cast, Spec, Windows
+from stridecut.arrays.adapter import Adapter, Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import torch as adapter
 from stridecut.arrays.adapters.torch.autograd import untraced
 from stridecut.arrays.adapters.torch.recipes import rebuild, recipe_of
 from stridecut.arrays.dispatch import adapter_for
 
-_THIS_MODULE = sys.modules[__name__]
+_THIS_MODULE: Any = sys.modules[__name__]
 
 import_after("torch._inductor.fx_passes.post_grad", f"{adapter.__name__}.inductor")
 
 
 @substitute_in_graph(adapter_for)
-def _adapter_in_graph(x: object) -> Array:
+def _adapter_in_graph(x: object) -> Adapter:
     return _THIS_MODULE if isinstance(x, Tensor) else _find_adapter(x)
 
 
@@ -36,7 +37,7 @@ _find_adapter = untraced(lambda x: adapter_for(x))
 with suppress(ValueError):  # another library has done the same
 
     @substitute_in_graph(type(np.s_).__getitem__)
-    def _index_in_graph(self: Array, item: object) -> Array:
+    def _index_in_graph(self: Any, item: object) -> Any:
         return (item,) if self.maketuple and not isinstance(item, tuple) else item
 
 
@@ -82,12 +83,12 @@ def _plain(arguments: Cast | Windows | None) -> tuple[object, ...] | None:
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _call(function: str, x: Array, what: Array, *rest: Array) -> Array:
+def _call(function: str, x: Array, what: Any, *rest: Array) -> Array:
     return _run(function, x, what, *rest)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _run(function: str, x: Array, what: Array, *rest: Array) -> Array:
+def _run(function: str, x: Array, what: Any, *rest: Array) -> Array:
     """After a graph break, the tracer would follow the call into the kernels."""
     if function == "windows":
         what = Windows(*what)

@@ -5,6 +5,7 @@ here raises: a call that is refused for any reason goes the general way, which w
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,9 +30,9 @@ _ENTRIES = _INTEGERS | {slice, type(...)}
 _STRIDED, _ROW_MAJOR = torch.strided, torch.contiguous_format
 
 
-def forward_index(spec: Array) -> Array:
+def forward_index(spec: Any) -> Any:
     """Return a spec as an index that PyTorch reads as NumPy does, or `None`."""
-    entries: Array
+    entries: Any
     if type(spec) is tuple:
         entries = spec
     elif type(spec) in _ENTRIES:

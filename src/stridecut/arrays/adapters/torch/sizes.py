@@ -4,22 +4,25 @@ The engine works out the slice for all sizes, and its expressions are then evalu
 tracer's integers. Each comparison on the way becomes one of the tracer's guards.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from operator import index
+from typing import Any
 
 import torch
 
 from stridecut.api.reading import open_scope, select
 from stridecut.api.spec import Spec, bind, free_symbols, ops_of
-from stridecut.arrays.adapter import Array
 from stridecut.arrays.adapters.box import Box, box_for
 from stridecut.arrays.adapters.torch.plain import is_traced
-from stridecut.arrays.checks import known_shape
+from stridecut.arrays.checks import Sizes, known_shape
 from stridecut.core.scope import Indeterminate
 from stridecut.core.selection import Axis, Selection
 from stridecut.errors import SliceError
 from stridecut.symbolic import INT32_MAX, INT64_MAX, Int, Symbol, Undecided, evaluate
+
+type Size = Any
+"""An `int` or a `torch.SymInt`, whose operators PyTorch leaves untyped."""
 
 
 class Traced:
@@ -27,9 +30,9 @@ class Traced:
 
     def __init__(self) -> None:
         self.spec: Spec = ...
-        self.values: dict[str, Array] = {}
+        self.values: dict[str, Size] = {}
 
-    def name(self, value: Array) -> Int:
+    def name(self, value: Size) -> Int:
         """Return an expression for an integer. Symbols are never negative, so its sign is fixed."""
         if type(value) is int:
             return value
@@ -38,12 +41,12 @@ class Traced:
         self.values[symbol.name] = -1 - value if negative else value
         return ~symbol if negative else symbol
 
-    def name_attribute(self, value: Array) -> Int:
+    def name_attribute(self, value: Size) -> Int:
         """As `name`, for an op: frameworks give the largest integers meanings of their own."""
         return self.name(value) if -INT32_MAX < value < INT32_MAX else index(value)
 
 
-def replace_traced(value: Array, replace: Callable[[Array], Array]) -> Array:
+def replace_traced(value: Any, replace: Callable[[Size], Int]) -> Any:
     """Apply `replace` to the tracer's integers in an index or an attribute."""
     if isinstance(value, slice):  # a step decides which ops are used, so it stays fixed
         start, stop = replace_traced((value.start, value.stop), replace)
@@ -54,13 +57,13 @@ def replace_traced(value: Array, replace: Callable[[Array], Array]) -> Array:
     return replace(value) if isinstance(value, torch.SymInt) else value
 
 
-def read_shape(shape: Iterable[Array]) -> tuple[Array, ...]:
+def read_shape(shape: Iterable[Size]) -> tuple[Size, ...]:
     if isinstance(shape, list | tuple) and any(isinstance(size, torch.SymInt) for size in shape):
         return tuple(shape)
     return known_shape(shape)
 
 
-def box_of(spec: Array, shape: Sequence[Array]) -> Box:
+def box_of(spec: Any, shape: Sizes) -> Box:
     if type(spec) is not Traced and not is_traced() and all([type(size) is int for size in shape]):
         return box_for(spec, shape)
     traced = Traced()
@@ -76,7 +79,7 @@ def box_of(spec: Array, shape: Sequence[Array]) -> Box:
     return box_for(bind(spec, **fixed), [index(size) for size in shape])
 
 
-def _select(spec: Spec, shape: Sequence[Array], traced: Traced) -> Selection | None:
+def _select(spec: Spec, shape: Sizes, traced: Traced) -> Selection | None:
     """Return the selection in the tracer's integers, or `None` if it is invalid or undecided."""
     ops = ops_of(spec)
     if not free_symbols(ops) <= traced.values.keys() or any(op.has_unknowns for op in ops):

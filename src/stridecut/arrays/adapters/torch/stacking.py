@@ -183,7 +183,7 @@ def _run(
         scale, spread, source = terms.as_tensors(x, item).scale, spreader(), x.dtype
         scale = None if scale is None else scale.clone()
 
-        def pull_back(dy: Tensor) -> Sequence[Tensor]:
+        def pull_back(dy: Tensor) -> Sequence[Tensor | None]:
             return spread((dy if scale is None else dy.to(scale.dtype) * scale).to(source))
 
         result = autograd.record(result, xs, pull_back)
@@ -191,9 +191,12 @@ def _run(
 
 
 def _spreader(xs: list[Tensor], specs: list[Spec], stacked: bool) -> autograd.PullBack:
-    places = [([box_of(spec, x.shape)], x.shape) for x, spec in zip(xs, specs, strict=True)]
+    places = [
+        ([box_of(spec, x.shape)], x.shape) if x.requires_grad else None
+        for x, spec in zip(xs, specs, strict=True)
+    ]
     return lambda dy: [
-        autograd.spread([part], *place)
+        place and autograd.spread([part], *place)
         for part, place in zip(dy.unbind() if stacked else [dy], places, strict=True)
     ]
 
