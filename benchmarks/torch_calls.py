@@ -1,6 +1,6 @@
 """Tensors with new bounds on every call, and compiled steps: `python -m benchmarks.torch_calls`.
 
-Name `bounds`, `compiled` or `host` to run one table. A ratio above 1 means that stridecut is faster.
+Name `bounds`, `compiled` or `host` to run one table. Above 1, stridecut is the faster.
 """
 
 import statistics
@@ -151,7 +151,7 @@ def compiled():
 
 
 def host():
-    """Time what a GPU copy costs in Python, up to the call that hands it to Triton. Needs no GPU."""
+    """Time what a GPU copy costs in Python, up to handing it to Triton. Needs no GPU."""
     x, lengths = torch.zeros(8, 4096, dtype=torch.float16), cycle(range(2, 4096))
     calls = {
         "the same shape": lambda: sc.copy(x, np.s_[:, 64:0:-1]),
