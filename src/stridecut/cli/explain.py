@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from stridecut.cli.options import Assume, Json, Shape
+from stridecut.cli.shapes import Rules, load_rules
 from stridecut.cli.terminal import print_json
 from stridecut.errors import SliceError
 
@@ -19,6 +20,7 @@ def explain(
     ],
     shape: Shape = None,
     assume: Assume = None,
+    rules: Rules = None,
     as_json: Json = False,
 ) -> None:
     """Show what a slice does, or list the slices of a model or the tensors of a file.
@@ -40,6 +42,7 @@ def explain(
             raise SliceError(
                 "a model holds its own shapes; use --assume 'n==3' rather than --shape"
             )
+        load_rules(rules)
         explain_model(Path(spec), assume or [], as_json)
         return
     from stridecut.api.explain import explain as explain_spec
