@@ -59,8 +59,8 @@ class Explanation:
     def lines(self, highlight: Callable[[str], str] = str) -> Iterator[str]:
         """Yield the printed form. `highlight` styles the picture's chosen cells."""
         yield f"python  {self.python or 'cannot be told without more of the shape'}"
-        yield f"input   {_shape_text(self.input_shape)}"
-        yield f"output  {_shape_text(self.shape)}"
+        yield f"input   {format_shape(self.input_shape)}"
+        yield f"output  {format_shape(self.shape)}"
         if self.axes:
             yield ""
             yield from _table([[name.replace("_", " ") for name in AxisRow._fields], *self.axes])
@@ -85,7 +85,7 @@ class Explanation:
     __repr__ = __str__
 
 
-def _shape_text(shape: PublicShape) -> str:
+def format_shape(shape: Sequence[object] | None) -> str:
     if shape is None:
         return "unknown rank"
     sizes = ["?" if size is None else str(size) for size in shape]
