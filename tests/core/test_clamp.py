@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import stridecut as sc
 from stridecut.core.clamp import general_count, range_count, range_first, range_is_empty
 from stridecut.symbolic import Facts, Symbol, read_assumptions, substitute
-from tests.oracle import random_slice, satisfiable, to_z3, value_at
+from tests.oracle import random_slice, value_at
+from tests.symbolic.by_z3 import satisfiable, to_z3
 
 BOUNDS = [None, *range(-5, 6)]
 LIMITS = [sign * (2**bits + d) for sign in (1, -1) for bits in (29, 31, 63) for d in (-2, -1, 0, 1)]

@@ -12,7 +12,8 @@ from stridecut.symbolic.decide.budget import Budget
 from stridecut.symbolic.decide.omega import integer_point
 from stridecut.symbolic.decide.propagate import least_solution
 from stridecut.symbolic.expr import read_condition
-from tests.oracle import random_comparison, random_text, satisfiable, to_z3, value_at
+from tests.oracle import random_comparison, random_text, value_at
+from tests.symbolic.by_z3 import satisfiable, to_z3
 
 ASSUMPTIONS = [
     [],

@@ -7,7 +7,8 @@ import sympy
 
 import stridecut as sc
 from stridecut.symbolic import Symbol
-from tests.oracle import random_text, satisfiable, to_z3, value_at
+from tests.oracle import random_text, value_at
+from tests.symbolic.by_z3 import satisfiable, to_z3
 
 
 @pytest.mark.parametrize("seed", range(4))
