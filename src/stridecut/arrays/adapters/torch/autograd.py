@@ -11,6 +11,7 @@ from torch.compiler import disable
 
 from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.box import Box
+from stridecut.arrays.adapters.items import each_item
 from stridecut.arrays.adapters.torch import lowered, memory
 from stridecut.arrays.adapters.torch.plain import is_plain, is_recording
 from stridecut.arrays.adapters.torch.sizes import box_of
@@ -36,7 +37,7 @@ def untraced[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 def take(x: Tensor, specs: list[Spec]) -> list[Tensor]:
     """Return copies of slices of `x`."""
     if not is_plain(x):
-        return lowered.copy_each([x] * len(specs), specs)
+        return each_item(lowered.copy, [x] * len(specs), specs)
     if is_recording(x) and specs:
         return list(_Take.apply(x, [box_of(spec, x.shape) for spec in specs]))
     return memory.take(x, specs)

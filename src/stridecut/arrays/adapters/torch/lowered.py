@@ -13,7 +13,6 @@ from stridecut.arrays.adapters.torch import native
 from stridecut.arrays.adapters.torch.plain import is_traced
 from stridecut.arrays.adapters.torch.sizes import box_of
 from stridecut.arrays.checks import Sizes
-from stridecut.errors import SliceError
 
 MARK = "stridecut.copy"
 """What a graph's node for one of our copies is annotated with."""
@@ -35,15 +34,6 @@ def copy(x: Tensor, spec: Spec) -> Tensor:
             return taken.contiguous()
     with annotate({MARK: True}) if is_traced() else nullcontext():
         return taken.clone(memory_format=torch.contiguous_format)
-
-
-def copy_each(xs: Sequence[Tensor], specs: Sequence[Spec]) -> list[Tensor]:
-    taken: list[Tensor] = []
-    try:
-        taken.extend(map(copy, xs, specs, strict=True))
-    except SliceError as error:
-        raise type(error)(f"item {len(taken)}: {error}") from None
-    return taken
 
 
 def spread(values: Sequence[Tensor], boxes: Sequence[Box], shape: Sequence[int]) -> Tensor:

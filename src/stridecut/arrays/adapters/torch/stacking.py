@@ -11,6 +11,7 @@ from stridecut.arrays import batches, checks
 from stridecut.arrays.adapter import Array, Cast, Spec, Windows
 from stridecut.arrays.adapters import cuda
 from stridecut.arrays.adapters import numpy as numpy_adapter
+from stridecut.arrays.adapters.items import each_item
 from stridecut.arrays.adapters.numpy.casting import read_cast
 from stridecut.arrays.adapters.numpy.stacking import write_all
 from stridecut.arrays.adapters.numpy.views import view, views_of_each
@@ -51,7 +52,7 @@ def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) ->
             checks.check_same_device(f"item {item}", x.device, first.device)
     terms, dtypes = Terms.read(cast, first), [x.dtype for x in xs]
     if not (plain and _have_kernels(first, terms)):
-        parts = lowered.copy_each(xs, specs)
+        parts = each_item(lowered.copy, xs, specs)
         batches.check_alike([part.shape for part in parts], dtypes)
         return _deliver(_finish(torch.stack(parts), terms, 1), out)
     sources: Array
