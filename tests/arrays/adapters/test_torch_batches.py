@@ -179,6 +179,8 @@ def test_dtypes_that_only_pytorch_casts():
     found = sc.windows(x, [4], 3, fill=-1, dtype=torch.float8_e4m3fn, scale=0.5, shift=1)
     assert found.float().tolist() == [[3, 3.5, -1]]
     assert sc.stack([x, x], 1, dtype="complex64").tolist() == [1, 1]
+    with pytest.raises(sc.SliceError, match="quantized"):
+        sc.copy(x, dtype=torch.quint8)
 
 
 def leaf(*shape):

@@ -32,6 +32,8 @@ class Terms(NamedTuple):
         if cast is None:
             return cls(x.dtype, None, None, on_host(fill, "fill"))
         dtype = x.dtype if cast.dtype is None else _read_dtype(cast.dtype)
+        if str(dtype).startswith("torch.q"):
+            raise SliceError(f"dtype is {dtype}, but a result cannot be quantized")
         batches.check_floating(cast, dtype, dtype.is_floating_point)
         return cls(dtype, *map(on_host, (*cast[1:], fill), cls._fields[1:], strict=True))
 
