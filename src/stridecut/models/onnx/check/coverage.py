@@ -7,7 +7,7 @@ from stridecut.models.conditions import assumption_for
 from stridecut.models.onnx.check.limits import RESIDUE, Limited
 from stridecut.models.onnx.check.search import Search
 from stridecut.models.report import Coverage, Gap
-from stridecut.symbolic import Symbol, ne, negate, satisfied
+from stridecut.symbolic import Symbol, ne, negate, satisfied, simplify
 
 type Verdict = tuple[str, str | None] | None
 """Why something is not covered, and an assumption under which it would be."""
@@ -47,7 +47,8 @@ def _verdict(search: Search, limited: Limited) -> Verdict:
     for side in (guard, *sides):
         if not any(satisfied(side, run.sizes) for run in trial.runs):
             reason = search.missed.get(side) or _unreached(search)
-            return reason, assumption_for(search.sizer.facts, negate(side))
+            facts = search.sizer.facts
+            return reason, assumption_for(facts, simplify(facts, negate(side)))
     return _observed_verdict(search, limited)
 
 

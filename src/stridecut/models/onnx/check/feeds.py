@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -68,18 +69,24 @@ class Feeder:
         }
         defaults = {tensor.name for tensor in graph.initializer}
         self.wanted = [value.name for value in graph.input if value.name not in defaults]
-        self.roles = roles_of(analysis)
-        for name, roles in roles_of(other).items() if other else ():
-            self.roles[name] = self.roles.get(name) or [r for r in roles if r.kind == "mask"]
-        nodes = [n for a in filter(None, (analysis, other)) for b in a.bodies for n in b.proto.node]
-        # Fused attention reads a mask as a length, so it may have zeros only at the end.
-        self.masks_are_lengths = any(
-            node.domain and str(node.op_type).endswith(("Attention", "EmbedLayerNormalization"))
-            for node in nodes
-        )
+        self._other = other
         for name, (low, high) in self.ranges.items():
             self._check_range(name, low, high)
         self.samples = [self._sample(given) for given in options.inputs]
+
+    @cached_property
+    def roles(self) -> dict[str, list[Role]]:
+        roles = roles_of(self.analysis)
+        for name, more in roles_of(self._other).items() if self._other else ():
+            roles[name] = roles.get(name) or [role for role in more if role.kind == "mask"]
+        return roles
+
+    @cached_property
+    def masks_are_lengths(self) -> bool:
+        """Fused attention reads a mask as a length, so it may have zeros only at the end."""
+        bodies = [*self.analysis.bodies, *(self._other.bodies if self._other else ())]
+        ops = {str(node.op_type) for body in bodies for node in body.proto.node if node.domain}
+        return any(op.endswith(("Attention", "EmbedLayerNormalization")) for op in ops)
 
     def _check_range(self, name: str, low: float, high: float) -> None:
         if name not in self.wanted or name not in self.dtypes:
