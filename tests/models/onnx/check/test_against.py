@@ -95,3 +95,22 @@ def test_failing_on_an_empty_cache_is_an_error_but_on_an_empty_batch_is_not():
     [error] = models.check(model("z = Gather<axis = 1>(cache, zero)"), against=model("")).errors
     assert error.counterexample["past"] == 0
     assert models.check(model("z = Gather(x, zero)"), against=model(""), strict=True).ok
+
+
+def test_a_slice_that_differs_by_less_than_the_tolerance_is_a_warning():
+    def model(end):
+        return declaring("?", cut("w", "x", [0], [end], [0]) + "s = Sigmoid(w)  y = ReduceMean(s)")
+
+    report = models.check(model(19_999), against=model(20_000))
+    assert "this slice gives (19999,) and the original's (20000,)" in report.warnings[0].message
+
+
+def test_a_bound_from_an_input_is_tried_up_to_the_size_of_its_axis():
+    def model(end):
+        body = (
+            f"most = Constant<value = int64[1] {{300}}>() f = Min(e, most) y = Slice(x, s, {end})"
+        )
+        return declaring("?", body, "float[n] x, int64[1] s, int64[1] e")
+
+    assert not models.check(model("e"), against=model("f")).ok
+    assert not models.check(model("f"), against=model("e")).ok

@@ -55,7 +55,7 @@ def test_values_turn_positive_where_the_original_gives_nan():
     report = models.check(declaring("?", "y = Sqrt(x)"), against=declaring("?", "y = Log(x)"))
     assert [error.kind for error in report.errors] == ["differs"]
     blank = declaring("?", "a = Abs(x)  b = Neg(a)  y = Sqrt(b)")
-    assert "gave NaN" in models.check(NEGATE, against=blank).warnings[0].message
+    assert "gave only NaN" in models.check(NEGATE, against=blank).warnings[0].message
 
 
 def test_a_range_keeps_values_where_two_models_agree():

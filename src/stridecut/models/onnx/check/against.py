@@ -156,7 +156,7 @@ def _outcome(trial: Comparison, faulty: bool) -> Iterator[Finding]:
                 "warning",
                 "run",
                 (),
-                f"the original gave NaN or an empty output on every run, {advice}",
+                f"the original gave only NaN or nothing on every run, {advice}",
             )
     elif not faulty:
         raise SliceError(f"--against compared nothing: {trial.failure}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from onnx import NodeProto
@@ -70,8 +71,18 @@ class Comparison(Trial):
         mild = self.quantised or slack > 1
         super().__init__(reference, sizer, Feeder(original, options, model, mild), options)
         self.informative = False
-        """Whether the original gave outputs free of NaN on some run."""
-        self.remarks: dict[Severity, Finding] = {}
+        """Whether the original gave something other than NaN on some run."""
+        self.remarks: dict[str, Finding] = {}
+        """The first finding of each sort that does not end the search."""
+        names = [
+            {s.node.output[0] for s in a.slices if s.body is a.main and s.node.output}
+            for a in (model, original)
+        ]
+        self._twins = {
+            name: (other.probe("Shape", name), reference.probe("Shape", name))
+            for name in model.main.tensors
+            if name in names[0] and name in names[1]
+        }
 
     @property
     def spent(self) -> bool:
@@ -82,7 +93,7 @@ class Comparison(Trial):
 
     def follow(self, sizes: Sizes, feeds: Feeds, outcome: Outcome) -> Outcome:
         self.other.load()
-        self.informative |= not (outcome.blank or outcome.empty)
+        self.informative |= outcome.telling
         call, names = self.session.worker.call, (self.other.name, self.session.name)
         readings, output, message = outcome.readings, None, ""
         try:
@@ -94,6 +105,7 @@ class Comparison(Trial):
         else:
             readings = readings | ours.readings
             if (found := call(Runtime.compare, *names, self.tolerance)) is None:
+                self._compare_slices(sizes, readings)
                 return outcome._replace(readings=readings, seconds=outcome.seconds + ours.seconds)
             output, message = found
             if not call(Runtime.repeats, self.session.name, feeds, output, self.tolerance):
@@ -106,6 +118,17 @@ class Comparison(Trial):
         severity: Severity = "note" if output is None else "warning"
         self.remarks.setdefault(severity, difference.finding(severity, " (an input is empty)"))
         raise RunFailed(message)
+
+    def _compare_slices(self, sizes: Sizes, readings: Readings) -> None:
+        """A slice that is a little off can move the outputs by less than the tolerance."""
+        for name, probes in self._twins.items():
+            ours, theirs = (readings.get(probe, ()) for probe in probes)
+            if prod(ours) != prod(theirs) and 0 not in sizes.values():
+                message = (
+                    f"the outputs match, but this slice gives {ours} and the original's {theirs}"
+                )
+                found = Differs(sizes, {}, name, message, readings).finding("warning")
+                self.remarks.setdefault("slice", found)
 
     @cached_property
     def _caches(self) -> set[str]:

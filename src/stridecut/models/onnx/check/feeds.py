@@ -77,8 +77,9 @@ class Feeder:
     @cached_property
     def roles(self) -> dict[str, list[Role]]:
         roles = roles_of(self.analysis)
+        # The other model's sizes are in its own symbols, and its tables may be the fault.
         for name, more in roles_of(self._other).items() if self._other else ():
-            roles[name] = roles.get(name) or [role for role in more if role.kind == "mask"]
+            roles[name] = roles.get(name) or [Role(r.kind) for r in more if r.kind != "index"]
         return roles
 
     @cached_property

@@ -35,6 +35,8 @@ class Outcome(NamedTuple):
     """Whether some output has no elements."""
     blank: bool
     """Whether some output has a NaN, which no comparison can learn from."""
+    telling: bool
+    """Whether some output has an element that is not NaN."""
 
 
 class Runtime:
@@ -81,8 +83,10 @@ class Runtime:
             elif np.size(result) <= _MAX_READING and np.asarray(result).dtype.kind in "iub":
                 readings[output.name] = tuple(map(int, np.ravel(result)))
         arrays = [array for array in outputs.values() if isinstance(array, np.ndarray)]
-        blank = any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays)
-        return Outcome(readings, seconds, any(not array.size for array in arrays), blank)
+        blanks = [np.isnan(array).sum() if array.dtype.kind == "f" else 0 for array in arrays]
+        telling = len(arrays) < len(outputs) or sum(array.size for array in arrays) > sum(blanks)
+        empty = any(not array.size for array in arrays)
+        return Outcome(readings, seconds, empty, any(blanks), bool(telling))
 
     def compare(self, name: str, original: str, tolerance: Tolerance) -> tuple[str, str] | None:
         """Return the first output that differs from the original's, and how."""
