@@ -117,3 +117,13 @@ def test_odd_steps_flips_and_high_ranks_give_the_same_elements(seed, tmp_path):
     got = on_ncnn(models.simplify(model, target="ncnn").model, x, tmp_path)
     for y, expected in zip(got, session(model).run(None, {"x": x}), strict=True):
         np.testing.assert_array_equal(y, expected[0], strict=True)
+
+
+def test_a_step_on_sizes_of_unknown_parity_converts_too(tmp_path):
+    body = "p = MaxPool<kernel_shape = [1, 1]>(x)" + cut(
+        "y", "p", [1, 0], [MAX] * 2, [2, 3], [2, 3]
+    )
+    model = onnx_model(f"g (float[1, 3, h, w] x) => (float[1, 3, ?, ?] y) {{ {body} }}")
+    x = image(1, 3, 8, 9)
+    [y] = on_ncnn(models.simplify(model, assume="h >= 2", target="ncnn").model, x, tmp_path)
+    np.testing.assert_array_equal(y, x[0, :, 1::2, ::3], strict=True)

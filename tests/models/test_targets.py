@@ -1,7 +1,7 @@
 import pytest
 
 from stridecut import models
-from tests.models.checks.building import MAX, cut, onnx_model, tflite_model
+from tests.models.checks.building import DATA, MAX, cut, onnx_model, tflite_model
 
 
 def findings(shape, body, target, assume=()):
@@ -57,3 +57,9 @@ def test_a_delegate_judges_tflite_s_own_spelling(end, result, masks, ok, tmp_pat
     path = tflite_model(tmp_path / "m.tflite", [1, 6, 4], result, *bounds, **masks)
     assert models.check(path, target="tflite").ok
     assert models.check(path, target="tflite:gpu").ok == ok
+
+
+def test_unknown_sizes_make_a_warning_only_of_what_rests_on_them():
+    report = models.check(DATA / "keras_crop.tflite", target="tflite:gpu")
+    assert ["backward" in error.message for error in report.errors] == [False, True]
+    assert ["empty" in warning.message for warning in report.warnings] == [True, True]

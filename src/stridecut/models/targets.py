@@ -25,6 +25,7 @@ from stridecut.models.slices import ModelSlice, ModelSlices, output_shape
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, all_of, eq, substitute, symbols_of
 
 FIXED_SIZES_ONLY = "it takes only inputs of a fixed size"
+ORDINARY_SIZE = 64
 _HELPERS = ("squeeze", "unsqueeze", "flip", "subsample")
 _CONVERTER_RANKS = {"tflite": 6}
 """Where the converter that makes a target's files stops short of its runtime."""
@@ -85,22 +86,36 @@ class TargetRules:
         op = sliced.op
         if isinstance(op, str) or op.name.partition(".")[0] == self.name:
             return None
+        if (op.has_unknowns or op.symbols) and not self.limits.expressions:
+            return Obstacle("it takes only constant bounds", certain=op.symbols <= self.inputs)
         try:
-            held = (None,) * least_rank(op) if sliced.shape is None else sliced.shape
+            held = sliced.shape
+            if held is None:  # the likeliest rank is one that the target takes
+                held = (None,) * max(least_rank(op), self.limits.min_rank * (not op.reach().exact))
             shape = tuple([Symbol(f"_{axis}") if n is None else n for axis, n in enumerate(held)])
-            if (op.has_unknowns or op.symbols) and not self.limits.expressions:
-                names = op.symbols if op.symbols <= self.inputs else ()
-                return Obstacle(
-                    "it takes only constant bounds", certain=op.has_unknowns or bool(names)
-                )
-            return self._converted(*_with_names(op, sliced.facts), shape)
+            found = self._converted(*_with_names(op, sliced.facts), shape)
+            if found and found.replacement and (sliced.shape is None or None in held):
+                return self._without_guesses(op, sliced)
+            if found and not found.certain and sliced.shape is not None and not op.has_unknowns:
+                # What it refuses at ordinary sizes too does not rest on those that are unknown.
+                usual = tuple([n if type(n) is int else ORDINARY_SIZE for n in shape])
+                also = None if op.symbols else self._converted(op, Facts(), usual)
+                return also if also and also.reason == found.reason else found
+            return found
         except InvalidSliceError, UndefinedSliceError:
             return None  # reported as what it is
         except Indeterminate:
+            if self._framework == "onnx" and self.limits.expressions:
+                return None
             reason = "its axes are known only at run time"
-            return (
-                None if self._framework == "onnx" and self.limits.expressions else Obstacle(reason)
-            )
+            return Obstacle(reason, certain=not self.limits.expressions)
+
+    def _without_guesses(self, op: Op, sliced: ModelSlice) -> Obstacle:
+        """Return ops for the shape as the file has it, with no made-up rank or names."""
+        with suppress(NotExpressibleError):
+            if ops := convert(op, self.name, sliced.shape, sliced.assumptions):
+                return Obstacle(replacement=tuple(map(repr, ops)))
+        return Obstacle("it needs more than one op", certain=sliced.shape is not None)
 
     def _converted(self, op: Op, facts: Facts, shape: Shape) -> Obstacle | None:
         scope = Scope(self.presumed(facts, shape, op.symbols))

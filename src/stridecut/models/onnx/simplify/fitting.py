@@ -115,7 +115,9 @@ def _rewritten(
 ) -> tuple[str, list[NodeProto]]:
     """Return the kind of rewrite and the nodes for a slice, or no nodes if it can stay."""
     op, shape = found.op, found.shape
-    undefined = [need.reason for need in sliced.requirements if need.error is UndefinedSliceError]
+    undefined = [
+        required.reason for required in sliced.requirements if required.error is UndefinedSliceError
+    ]
     if sliced.error or undefined:
         if sliced.body.guard is False:
             return "", []

@@ -271,7 +271,7 @@ class Lowering:
             return self._gathered(value, axis, 0, count, step)
         zeros = (0,) * len(value.shape)
         pads = self.writer.integers(zeros + _with(zeros, axis, count * step - size))
-        name = self.writer.add("Pad", self.tensor(value), pads)
+        name = self.writer.add("Pad", self.tensor(value), pads, mode="constant")  # pnnx needs it
         padded = Value(name, (_with(value.shape, axis, count * step),))
         return self._one_of_each(padded, axis, count, step, 0)
 

@@ -10,10 +10,8 @@ from stridecut.models.explaining import python_of
 from stridecut.models.onnx.check.slices import model_slice, node_name
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
 from stridecut.models.report import Finding, Report
-from stridecut.models.targets import TargetRules, grouped, joined
+from stridecut.models.targets import ORDINARY_SIZE, TargetRules, grouped, joined
 from stridecut.symbolic import Bool, Symbol, Undecided, eq, symbols_of
-
-_ORDINARY_SIZE = 64  # for the examples of fixed sizes, but for a batch of 1
 
 
 class UnfitSlicesError(NotExpressibleError):
@@ -61,18 +59,18 @@ def _candidates(refusals: Refusals) -> Iterator[list[Bool]]:
     if least:
         yield least
     axes = analysis.symbols.axes
-    usual = {n: _ORDINARY_SIZE if any([axis for _, axis in axes[n]]) else 1 for n in axes}
+    usual = {n: ORDINARY_SIZE if any([axis for _, axis in axes[n]]) else 1 for n in axes}
     expected = [
-        need.condition
-        for need in analysis.requirements
-        if need.body.guard is True and analysis.symbols.determine(need.condition)
+        required.condition
+        for required in analysis.requirements
+        if required.body.guard is True and analysis.symbols.determine(required.condition)
     ]
     involved = frozenset[str]().union(
         *[sliced.op.symbols for sliced in slices],
         *[symbols_of(size) for sliced in slices for size in sliced.shape_in or ()],
     )
     choices = dict.fromkeys([tuple([name for name in axes if name in involved]), tuple(axes)])
-    for wishes, most in ((least + expected, _ORDINARY_SIZE), (least + expected, 1), ([], 1)):
+    for wishes, most in ((least + expected, ORDINARY_SIZE), (least + expected, 1), ([], 1)):
         floors = [Symbol(name) >= min(size, most) for name, size in usual.items()]
         with suppress(Undecided):
             if sizes := analysis.facts.example(*wishes, *floors, symbols=axes):
