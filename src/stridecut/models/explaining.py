@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from stridecut.api.explain import explain as explain_slice
+from stridecut.api.explanation import format_shape
 from stridecut.api.infer import PublicShape
 from stridecut.core.index import WHOLE, Range, abbreviate
 from stridecut.core.scope import mentions_placeholder
@@ -17,7 +18,7 @@ from stridecut.models.conditions import plainest
 from stridecut.models.faults import faults_of, least_rank
 from stridecut.models.reading import read_model
 from stridecut.models.report import counted, list_names
-from stridecut.models.slices import ModelSlice, format_shape, merged, output_shape
+from stridecut.models.slices import ModelSlice, merged, output_shape
 from stridecut.symbolic import INT32_MAX, INT64_MAX, INT64_MIN, Assumptions
 
 if TYPE_CHECKING:

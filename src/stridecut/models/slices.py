@@ -1,7 +1,7 @@
 """The slices of a model, in one form for every file format."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -115,10 +115,3 @@ def merged(derived: PublicShape, held: HeldShape) -> PublicShape:
     if derived is None or held is None or len(derived) != len(held):
         return held if derived is None else derived
     return tuple([b if a is None else a for a, b in zip(derived, held, strict=True)])
-
-
-def format_shape(shape: Sequence[object] | None) -> str:
-    if shape is None:
-        return "unknown rank"
-    sizes = ["?" if size is None else str(size) for size in shape]
-    return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"

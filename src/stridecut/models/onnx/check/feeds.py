@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper
 
+from stridecut.api.explanation import format_shape
 from stridecut.errors import SliceError, quoted, unknown_name
 from stridecut.models.files import ModelPath, shown
 from stridecut.models.onnx.check.roles import Role, roles_of
@@ -20,7 +21,6 @@ from stridecut.models.onnx.check.worker import RunFailed
 from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.options import RunOptions
-from stridecut.models.slices import format_shape
 from stridecut.symbolic import INT64_MAX, Int, Symbol
 
 PATTERNS = NOISE, RISING, FALLING = range(3)

@@ -40,6 +40,8 @@ def goals_around(distance: Int, guard: Bool = True) -> list[Goal]:
 
 
 class Search:
+    """Decides where a trial runs, and notes what it could not reach."""
+
     def __init__(self, trial: Trial) -> None:
         self.trial, self.sizer = trial, trial.sizer
         self.base: Sizes | None = None
@@ -261,8 +263,10 @@ class Search:
             return False
         size = min(last + 1 + abs(near) * (last - first) // (abs(far) - abs(near)), _GROWTH * last)
         if refused is not None and size >= refused:
-            return False
-        self._along(name, size)
+            if size > refused + 1:
+                return False
+            size = refused - 1  # a limit often lies at the greatest size that the model takes
+        self._along(name, size, thorough=size + 1 == refused)
         return True
 
 
