@@ -140,10 +140,11 @@ def test_a_function_that_calls_itself_is_refused():
         analyse(program("float[n] x", "y = local.f(x)", functions=functions))
 
 
-def test_calls_that_look_alike_are_analysed_once():
-    functions = FUNCTION + "f0 (v) => (w) { w = Neg(v) }"
+@pytest.mark.parametrize(("op", "expected"), [("Neg", "n"), ("local.Mystery", None)])
+def test_calls_that_look_alike_are_analysed_once(op, expected):
+    functions = FUNCTION + f"f0 (v) => (w) {{ w = {op}(v) }}"
     for i in range(1, 40):
         functions += (
             f"{FUNCTION} f{i} (v) => (w) {{ t = local.f{i - 1}(v)\n w = local.f{i - 1}(t) }}"
         )
-    assert shape_text(program("float[n] x", "y = local.f39(x)", functions=functions)) == "n"
+    assert shape_text(program("float[n] x", "y = local.f39(x)", functions=functions)) == expected

@@ -98,7 +98,7 @@ def _pruned(facts: Facts, size: Int) -> Int:
                 return size
         return where(transform(test, prune), a, b)
 
-    result = transform(size, prune)
+    result: Int = transform(size, prune)
     return result if has_cases(result) else simplify(facts, result)
 
 

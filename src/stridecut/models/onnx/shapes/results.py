@@ -63,7 +63,7 @@ class Tensor(NamedTuple):
             values and tuple([value if type(value) is int else change(value) for value in values]),
             items and tuple([item.map(change) for item in items]),
         )
-        return self if after == before else Tensor(self.dtype, *after, *self[4:])
+        return self if after == before else Tensor._make((self.dtype, *after, *self[4:]))
 
 
 OPAQUE = Tensor()

@@ -289,9 +289,9 @@ class Walk:
                 outputs = self._bounded(call, self._apply(call, domain))
                 self._consider_restart(call, first)
         if len(outputs) < len(node.output) or any([tensor.shape is None for tensor in outputs]):
-            outputs = bridged(call, outputs)
-            if any([tensor.trusted or tensor.loss for tensor in outputs]):
-                return outputs
+            found, outputs = outputs, bridged(call, outputs)
+            if outputs != found or not (function or all([t.items for t in outputs])):
+                return outputs  # a repeat has a loss and a declaration of its own
         outputs = [self.intern(tensor, tensor) for tensor in outputs]
         is_plain = not is_users and self.analysis.disputed.isdisjoint(node.output[:1])
         if key and len(self.fresh.order) == made and is_plain:
