@@ -5,12 +5,11 @@ from contextlib import suppress
 from stridecut.errors import SliceError
 from stridecut.models.onnx.shapes.number_limits import computed_shapes
 from stridecut.models.onnx.shapes.results import Analysis, Body, NodeRequirement
-from stridecut.models.onnx.shapes.size_facts import has_cases
+from stridecut.models.onnx.shapes.size_facts import divides, has_cases
 from stridecut.symbolic import (
     QUICK,
     Bool,
     Facts,
-    FloorDiv,
     Int,
     Node,
     Select,
@@ -93,15 +92,11 @@ def _pruned(facts: Facts, size: Int) -> Int:
             return _pruned(facts, then if holds else otherwise)
         inside, outside = facts.assume(test), facts.assume(negate(test))
         a, b = _pruned(inside, then), _pruned(outside, otherwise)
+        # A division may be undefined outside its own case.
         for size, elsewhere in sorted([(a, outside), (b, inside)], key=lambda p: weight_of(p[0])):
-            if not _divides(size) and elsewhere.proves(eq(a, b)):
+            if not any(map(divides, walk(size))) and elsewhere.proves(eq(a, b)):
                 return size
         return where(transform(test, prune), a, b)
 
     result: Int = transform(size, prune)
     return result if has_cases(result) else simplify(facts, result)
-
-
-def _divides(size: Int) -> bool:
-    """Whether a size divides by another, and so may be undefined outside its own case."""
-    return any([type(n) is FloorDiv and not isinstance(n.args[1], int) for n in walk(size)])

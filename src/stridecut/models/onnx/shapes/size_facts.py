@@ -48,13 +48,14 @@ def has_cases(value: object) -> bool:
 
 def is_cheap(condition: Bool) -> bool:
     """Whether a fact is worth its cost. Cases and products across symbols slow every proof."""
-    return len(symbols_of(condition)) <= 1 or not any(
-        [
-            isinstance(node, AnyOf | Select | Product)
-            or (type(node) is FloorDiv and not isinstance(node.args[1], int))
-            for node in walk(condition)
-        ]
-    )
+    if len(symbols_of(condition)) <= 1:
+        return True
+    return not any([isinstance(n, AnyOf | Select | Product) or divides(n) for n in walk(condition)])
+
+
+def divides(node: Node) -> bool:
+    """Whether this is a division by something other than a number."""
+    return type(node) is FloorDiv and not isinstance(node.args[1], int)
 
 
 class FreshSymbols:
@@ -99,8 +100,8 @@ class SizeFacts:
         self.broadcasts: dict[frozenset[Int], Int] = {}
         """The same, the other way round."""
 
-    def child(self, condition: Bool = True) -> SizeFacts:
-        child = SizeFacts(self.facts.assume(condition), self.fresh)
+    def child(self, condition: Bool | None = None) -> SizeFacts:
+        child = SizeFacts(self.facts.assume(condition is None or condition), self.fresh)
         child._solved, child._factors = self._solved.copy(), self._factors.copy()
         child._equals = self._equals.copy()
         child.operands, child.broadcasts = self.operands.copy(), self.broadcasts.copy()
@@ -201,14 +202,12 @@ class SizeFacts:
 
     def plainest(self, values: Iterable[Int]) -> Int:
         """Choose among equal values: one free of fresh symbols, and then the shortest."""
-        order = self.fresh.order
-        return min(
-            values,
-            key=lambda v: (
-                max([order.get(s, -1) for s in symbols_of(v)], default=-1),
-                weight_of(v),
-            ),
-        )
+
+        def cost(value: Int) -> tuple[int, int]:
+            ages = [self.fresh.order.get(name, -1) for name in symbols_of(value)]
+            return max(ages, default=-1), weight_of(value)
+
+        return min(values, key=cost)
 
     # A product of sums is stored multiplied out, which hides its sign. Its factors tell it.
 

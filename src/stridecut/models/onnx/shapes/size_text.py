@@ -2,7 +2,6 @@
 
 from stridecut.symbolic import (
     NONNEGATIVE,
-    Expr,
     Facts,
     FloorDiv,
     Int,
@@ -20,7 +19,7 @@ def arithmetic(size: Int) -> str:
 
     >>> from stridecut.symbolic import parse_int
     >>> arithmetic(parse_int("n if m >= 1 else 4"))
-    'n + (4 - n)*(1 // (m + 1))'
+    '(4 - n)*(1 // (m + 1)) + n'
     """
     return str(_without_cases(size, guarded=False))
 
@@ -29,7 +28,7 @@ def _without_cases(size: Int, guarded: bool) -> Int:
     def rewrite(node: Node) -> Int | None:
         if type(node) is Select:
             return _blend(node, guarded)
-        if guarded and type(node) is FloorDiv and isinstance(node.args[1], Expr):
+        if guarded and type(node) is FloorDiv and type(node.args[1]) is not int:
             # Both cases are now computed, so the one that does not apply must not divide by 0.
             top, bottom = (_without_cases(arg, guarded) for arg in node.args)
             return FloorDiv(top, bottom + _is_zero(bottom, _never_negative(node.args[1])))

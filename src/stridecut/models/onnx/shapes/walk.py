@@ -12,6 +12,7 @@ from onnx import AttributeProto, FunctionProto, OperatorSetIdProto, ValueInfoPro
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
 from stridecut.errors import LimitError
+from stridecut.models.onnx.io import BodyProto
 from stridecut.models.onnx.shapes import constants
 from stridecut.models.onnx.shapes.cases import least_sizes, shorten_cases
 from stridecut.models.onnx.shapes.control import CONTROL_FLOW
@@ -63,11 +64,9 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
-def _is_range(requirement: NodeRequirement) -> bool:
-    condition = requirement.condition
-    return (
-        isinstance(condition, Condition) and condition.weight <= 5 and len(condition.symbols) == 1
-    )
+def _is_range(call: Call, fact: Bool) -> bool:
+    plain = isinstance(fact, Condition) and fact.weight <= 5 and len(fact.symbols) == 1
+    return plain and call.analysis.symbols.determine(fact) and call.facts.proves(fact)
 
 
 class Walk:
@@ -94,7 +93,7 @@ class Walk:
         analysis, graph = self.analysis, self.analysis.model.proto.graph
         self.may_restart = may_restart
         self.root = size_facts = SizeFacts(analysis.assumed, self.fresh)
-        main = self._open(Body(graph, "", None, self._opset, True, size_facts.facts), size_facts)
+        main = self._open(graph, "", None, True, size_facts)
         self.ranges = [requirement._replace(body=main) for requirement in ranges]
         analysis.requirements += self.ranges
         for requirement in ranges:
@@ -130,27 +129,31 @@ class Walk:
             return Tensor(items=(Tensor(content.elem_type, shape),), optional=True)
         return Tensor(value.type.tensor_type.elem_type, shape, loss=loss if shape is None else None)
 
-    @property
-    def _opset(self) -> int:
-        return self.frames[-1].opsets.get("", 0)
-
-    def _open(self, body: Body, size_facts: SizeFacts) -> Body:
+    def _open(
+        self,
+        proto: BodyProto,
+        path: str,
+        parent: Body | None,
+        guard: Bool | None,
+        shared: SizeFacts,
+    ) -> Body:
+        body = Body(proto, path, parent, self.frames[-1].opsets.get("", 0), guard, shared.facts)
         if len(self.frames) > MAX_DEPTH:
             raise LimitError(
                 f"the model nests graphs and functions past the limit of {MAX_DEPTH}, "
                 "or a function calls itself"
             )
-        self.repeats += len(body.proto.node) + 1 if body.path else 0
+        self.repeats += len(proto.node) + 1 if path else 0
         if self.repeats > MAX_REPEATS:
             raise LimitError(f"the model's calls and loops unfold past {MAX_REPEATS:,} nodes")
-        if not isinstance(body.proto, FunctionProto):
-            for proto in body.proto.initializer:
-                tensor = constants.stored(self.analysis.model, proto)
-                body.tensors[proto.name] = self.intern(tensor, tensor)
-            for sparse in body.proto.sparse_initializer:
+        if not isinstance(proto, FunctionProto):
+            for stored in proto.initializer:
+                tensor = constants.stored(self.analysis.model, stored)
+                body.tensors[stored.name] = self.intern(tensor, tensor)
+            for sparse in proto.sparse_initializer:
                 body.tensors[sparse.values.name] = constants.sparse(sparse)
         self.analysis.bodies.append(body)
-        size_facts.bodies.append(body)
+        shared.bodies.append(body)
         return body
 
     def _close(self, size_facts: SizeFacts, first_slice: int) -> None:
@@ -168,11 +171,8 @@ class Walk:
             if record.body in own:
                 value = (size_facts.on_trust() if record.trusted else size_facts).settled
                 shape_in = record.shape_in and tuple(map(value, record.shape_in))
-                output = (
-                    record.body.tensors.get(record.node.output[0]) if record.node.output else None
-                )
+                shape_out = record.body.tensor([*record.node.output, ""][0]).shape
                 op = record.op.map_bounds(value) if record.op.symbols else record.op
-                shape_out = output.shape if output else None
                 slices[position] = record._replace(op=op, shape_in=shape_in, shape_out=shape_out)
 
     def checkpoint(self) -> Callable[[], None]:
@@ -191,18 +191,11 @@ class Walk:
         self, call: Call, attribute: str, inputs: Sequence[Tensor], when: Bool | None
     ) -> list[Tensor]:
         graph, outer = call.attributes[attribute].g, call.body
-        size_facts = (
-            call.size_facts
-            if when is True
-            else call.size_facts.child(True if when is None else when)
-        )
+        size_facts = call.size_facts if when is True else call.size_facts.child(when)
         guard: Bool | None = False
         if when is not False and outer.guard is not False:
             guard = None if when is None or outer.guard is None else outer.guard & when
-        path = _path(call, attribute)
-        body = self._open(
-            Body(graph, path, outer, outer.opset, guard, size_facts.facts), size_facts
-        )
+        body = self._open(graph, _path(call, attribute), outer, guard, size_facts)
         names = [value.name for value in graph.input]
         given = _marked(inputs) if call.trusted else inputs
         body.tensors.update(zip(names, chain(given, repeat(OPAQUE)), strict=False))
@@ -222,10 +215,8 @@ class Walk:
         arguments = {default.name: default for default in function.attribute_proto}
         opsets = self.frames[0].opsets | _opsets(function.opset_import)
         self.frames.append(_Frame(opsets, arguments | call.attributes, absent))
-        path, guard = _path(call, function.name), call.body.guard
-        body = self._open(
-            Body(function, path, None, self._opset, guard, call.facts), call.size_facts
-        )
+        path = _path(call, function.name)
+        body = self._open(function, path, None, call.body.guard, call.size_facts)
         body.tensors.update({name: tensor for name, tensor in given.items() if tensor})
         self._nodes(body, call.size_facts)
         self.frames.pop()
@@ -255,9 +246,8 @@ class Walk:
                 result = size_facts.results.get(key)
             if result is None:
                 named = {attribute.name: attribute for attribute in attributes}
-                outputs = self._outputs(
-                    Call(node, inputs, named, body, size_facts, self.analysis), key
-                )
+                call = Call(node, inputs, named, body, size_facts, self.analysis)
+                outputs = self._outputs(call, key)
             else:
                 outputs = result.outputs
                 if result.slice:
@@ -287,7 +277,8 @@ class Walk:
                 outputs = self._call(call, function)
             else:
                 outputs = self._bounded(call, self._apply(call, domain))
-                self._consider_restart(call, first)
+                if self.may_restart and call.size_facts is self.root:
+                    self._consider_restart(call, self.analysis.requirements[first:])
         if len(outputs) < len(node.output) or any([tensor.shape is None for tensor in outputs]):
             found, outputs = outputs, bridged(call, outputs)
             if outputs != found or not (function or all([t.items for t in outputs])):
@@ -295,10 +286,8 @@ class Walk:
         outputs = [self.intern(tensor, tensor) for tensor in outputs]
         is_plain = not is_users and self.analysis.disputed.isdisjoint(node.output[:1])
         if key and len(self.fresh.order) == made and is_plain:
-            record = (
-                slices[-1] if op == "Slice" and not function and len(slices) > earlier else None
-            )
-            shared.results[key] = Result(outputs, record, given)
+            is_slice = not function and len(slices) > earlier
+            shared.results[key] = Result(outputs, slices[-1] if is_slice else None, given)
         return outputs
 
     def _control_flow(self, call: Call, domain: str) -> list[Tensor]:
@@ -368,16 +357,8 @@ class Walk:
         outputs = list(map(bounded, outputs))
         return _marked(outputs) if call.trusted else outputs
 
-    def _consider_restart(self, call: Call, first_requirement: int) -> None:
-        if call.size_facts is not self.root or not self.may_restart:
-            return
-        found = [
-            requirement
-            for requirement in self.analysis.requirements[first_requirement:]
-            if _is_range(requirement)
-            and self.analysis.symbols.determine(requirement.condition)
-            and call.facts.proves(requirement.condition)
-        ]
+    def _consider_restart(self, call: Call, stated: list[NodeRequirement]) -> None:
+        found = [r for r in stated if _is_range(call, r.condition)]
         self.ranges += found
         if found and self.has_cases:
             raise _Restart

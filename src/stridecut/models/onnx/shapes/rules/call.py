@@ -60,8 +60,7 @@ class Call:
         return [tensor or OPAQUE for tensor in self.inputs]
 
     def shape(self, position: int = 0) -> Shape:
-        shape = self[position].shape
-        if shape is None:
+        if (shape := self[position].shape) is None:
             raise Unreadable
         return shape
 
@@ -142,9 +141,8 @@ class Call:
         if condition is True:
             return
         for part in self.size_facts.news(condition, enforced):
-            self.analysis.requirements.append(
-                self._requirement(part, reason.format(*values), enforced and not self.trusted)
-            )
+            stated = self._requirement(part, reason.format(*values), enforced and not self.trusted)
+            self.analysis.requirements.append(stated)
             if enforced and is_cheap(part):
                 self.size_facts.learn(part)
 
@@ -178,9 +176,8 @@ class Call:
         return False not in parts
 
     def _requirement(self, condition: Bool, reason: str, enforced: bool = True) -> NodeRequirement:
-        return NodeRequirement(
-            condition, self.node, self.body, f"{self.node.op_type}: {reason}", enforced
-        )
+        reason = f"{self.node.op_type}: {reason}"
+        return NodeRequirement(condition, self.node, self.body, reason, enforced)
 
 
 def wrapped(axis: object, rank: int) -> int:
@@ -208,11 +205,8 @@ def elements(tensor: Tensor) -> NDArray[np.object_]:
 def moved(shape: Iterable[Int], move: Callable[..., object], *sources: Tensor) -> Tensor:
     """Return a tensor whose elements, if they are followed, are `move(*arrays)`."""
     shape = tuple(shape)
-    if (
-        any([source.values is not None for source in sources])
-        and all([source.shape is not None and is_small(source.shape) for source in sources])
-        and is_small(shape)
-    ):
+    followed = any([source.values is not None for source in sources]) and is_small(shape)
+    if followed and all([t.shape is not None and is_small(t.shape) for t in sources]):
         with np.errstate(all="ignore"):  # NumPy would report the flags that a float op has left
             array = np.asarray(move(*map(elements, sources)), object)
         if array.shape == shape:

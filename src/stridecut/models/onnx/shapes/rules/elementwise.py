@@ -179,11 +179,6 @@ def _rotate_both(call: Call) -> list[Tensor]:
     return [call.like(call[position].shape, position) for position in (1, 3)]
 
 
-@rule("LinearAttentionGate", MICROSOFT)
-def _two_gates(call: Call) -> list[Tensor]:
-    return [call.like(call[0].shape)] * 2
-
-
 @rule("PRelu")
 def _leaky(call: Call) -> Tensor:
     if call.body.opset < 7:

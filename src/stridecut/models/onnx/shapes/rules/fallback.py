@@ -43,9 +43,9 @@ def infer(call: Call, domain: str, version: int, trust_sizes: bool) -> list[Tens
     )  # fmt: skip
     outputs = ask(inputs)
     if names and trust_sizes:
-        outputs = list(
-            map(_confirmed, outputs, ask(tuple(map(_probed, inputs))) or repeat(None), strict=False)
-        )
+        trial = ask(tuple([given and (given[0], _probed(given[1]), given[2]) for given in inputs]))
+        pairs = zip(outputs, trial or repeat((0, None)), strict=False)
+        outputs = [(dtype, _confirmed(named, probed)) for (dtype, named), (_, probed) in pairs]
     sizes = {name: size for size, name in names.items()}
 
     def read(size: int | str | None) -> Int:
@@ -88,25 +88,17 @@ def static_type(tensor: Tensor) -> TypeProto:
     return helper.make_tensor_type_proto(tensor.dtype, None if tensor.shape is None else sizes)
 
 
-def _probed(described: Described | None) -> Described | None:
-    if described is None or described[1] is None:
-        return described
-    dtype, sizes, values = described
-    return dtype, tuple([_PROBE if isinstance(size, str) else size for size in sizes or ()]), values
+def _probed(sizes: Sizes) -> Sizes:
+    return sizes and tuple([_PROBE if isinstance(size, str) else size for size in sizes])
 
 
-def _confirmed(named: tuple[int, Sizes], probed: tuple[int, Sizes] | None) -> tuple[int, Sizes]:
+def _confirmed(sizes: Sizes, probed: Sizes) -> Sizes:
     """Keep the sizes that a trial with numbers bears out: some ops' inference reads a name as 0."""
-    dtype, sizes = named
-    if sizes is None:
-        return named
-    if probed is None or probed[1] is None:
-        return dtype, tuple([size if isinstance(size, str) else None for size in sizes])
-    if len(probed[1]) != len(sizes):
-        return dtype, None
-    pairs = zip(sizes, probed[1], strict=True)
-    return dtype, tuple(
-        [a if (_PROBE if isinstance(a, str) else a) == b else None for a, b in pairs]
+    if sizes is None or probed is None:
+        return sizes and tuple([size if isinstance(size, str) else None for size in sizes])
+    triples = zip(sizes, _probed(sizes) or (), probed, strict=False)
+    return (
+        tuple([n if a == b else None for n, a, b in triples]) if len(probed) == len(sizes) else None
     )
 
 

@@ -40,8 +40,7 @@ def fitted(call: Call, value: Int | None, dtype: int) -> Int | None:
     if low <= smallest and largest <= high:
         return value
     if isinstance(value, int) or dtype not in _ORDINARY:
-        wrapped: Int = (value - low) % (high - low + 1) + low
-        return wrapped
+        return (value - low) % (high - low + 1) + low
     smallest, largest = _ORDINARY[dtype].bounds(value)
     if smallest < low or largest > high:
         return None
@@ -73,12 +72,8 @@ def _equal(call: Call, a: Int, b: Int) -> Bool:
 
 
 def _multiply(call: Call, a: Int, b: Int) -> Int:
-    size_facts = call.size_facts
-    return (
-        size_facts.product((a, b))
-        if size_facts.nonnegative(a) and size_facts.nonnegative(b)
-        else a * b
-    )
+    are_sizes = all(map(call.size_facts.nonnegative, (a, b)))
+    return call.size_facts.product((a, b)) if are_sizes else a * b
 
 
 def _divisible(call: Call, divisor: Int) -> bool:
@@ -101,7 +96,6 @@ def divide(call: Call, a: Int, b: Int) -> Int | None:
         return whole
     if call.size_facts.nonnegative(a) and call.size_facts.nonnegative(b):
         return quotient(call.facts, a, b)
-
     return branch(call.facts, b >= 0, lambda f: truncated(f, a, b), lambda f: truncated(f, -a, -b))
 
 

@@ -113,11 +113,6 @@ def _gather_points(call: Call) -> Tensor:
     return call.like((*points, *call.shape()[call.number("batch_dims") + indexed :]))
 
 
-@rule("GatherElements")
-def _gather_elements(call: Call) -> Tensor:
-    return call.like(call[1].shape)
-
-
 @rule("TopK")
 def _top(call: Call) -> list[Tensor]:
     shape = list(call.shape())

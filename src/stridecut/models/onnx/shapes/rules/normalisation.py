@@ -31,8 +31,8 @@ def _with_skip(call: Call) -> list[Tensor]:
     return [same, *[_statistic(call)] * 2, same]
 
 
-@rule("SkipGroupNorm", MICROSOFT)
-def _groups_with_skip(call: Call) -> list[Tensor]:
+@rule("SkipGroupNorm LinearAttentionGate", MICROSOFT)
+def _two_alike(call: Call) -> list[Tensor]:
     return [call.like(call[0].shape)] * 2
 
 

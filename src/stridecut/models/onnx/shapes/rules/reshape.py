@@ -7,7 +7,7 @@ from math import gcd, prod
 from stridecut.core.scope import Shape
 from stridecut.errors import SliceError
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, is_small, rule
+from stridecut.models.onnx.shapes.rules.call import Call, is_small, numbers, rule
 from stridecut.symbolic import (
     Bool,
     Facts,
@@ -114,10 +114,9 @@ def _without_common(above: Sequence[Int], below: Sequence[Int]) -> list[list[Int
 def _cancel(call: Call, above: Sequence[Int], below: Sequence[Int]) -> list[list[Int]]:
     """The same for the sizes' factors, with the numbers reduced as well."""
     factors = call.size_facts.factors
-    top, bottom, shared = _without_common(
-        *[[f for n in s for f in factors(n)] for s in (above, below)]
-    )
-    constants = [prod([f for f in side if isinstance(f, int)]) for side in (top, bottom)]
+    sides = [[factor for size in side for factor in factors(size)] for side in (above, below)]
+    top, bottom, shared = _without_common(*sides)
+    constants = [prod(numbers(side)) for side in (top, bottom)]
     common = gcd(*constants) if all(constants) else 1
     rests: list[list[Int]] = [
         [constant // common, *[f for f in side if not isinstance(f, int)]]
@@ -141,11 +140,9 @@ def _remaining(
     call: Call, shape: Shape, written: dict[int, Int], stated: dict[int, Int], entry: Int | None
 ) -> Int:
     """Return `_inferred`, case by case if only an empty input has its sizes copied."""
-    size_facts = call.size_facts
-    copying = size_facts.is_empty(
-        *[size for i, size in written.items() if size not in (0, stated[i])]
-    )
-    if entry == -1 and call.facts.proves(negate(copying) | size_facts.is_empty(*shape)):
+    is_empty = call.size_facts.is_empty
+    copying = is_empty(*[size for i, size in written.items() if size not in (0, stated[i])])
+    if entry == -1 and call.facts.proves(negate(copying) | is_empty(*shape)):
         others = [stated[i] if size == 0 else size for i, size in written.items()]
         return where(copying, 0, _inferred(call, shape, others, entry))
     return _inferred(call, shape, list(stated.values()), entry)

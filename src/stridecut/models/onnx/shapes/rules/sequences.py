@@ -8,8 +8,7 @@ from stridecut.models.onnx.shapes.rules.reshape import reshaped
 
 
 def _items(call: Call) -> tuple[Tensor, ...]:
-    items = call[0].items
-    if items is None:
+    if (items := call[0].items) is None:
         raise Unreadable
     return items
 

@@ -66,6 +66,7 @@ same_as("Add", "QLinearAdd QLinearMul", (0, 3))
 same_as("Add", "QLinearWhere", (0, 1, 4), dtype=(1,))
 same_as("Add", "StringConcat", (0, 1), domain="")
 same_as("Concat", "QLinearConcat", slice(2, None, 3), dtype=(1,))
+same_as("Identity", "GatherElements", (1,), domain="")
 same_as("GatherND", "GatherND", (0, 1))
 
 same_as("MatMul", "MatMulInteger", (0, 1), INT32, domain="")

@@ -27,8 +27,7 @@ def _windows(call: Call, kernel: Sequence[Int]) -> Iterator[_Window]:
     if min(strides + dilations, default=1) < 1:
         raise Unreadable
     columns = (sizes, kernel, dilations, strides, pads[: len(sizes)], pads[len(sizes) :])
-    for size, length, dilation, *rest in zip(*columns, strict=True):
-        stride, before, after = rest
+    for size, length, dilation, stride, before, after in zip(*columns, strict=True):
         extent = (length - 1) * dilation + 1
         yield _Window(size, extent, stride, before, after, padding.startswith("SAME"))
 
