@@ -71,7 +71,7 @@ def check_outputs(
     """Refuse to replace an input, a folder or a device. Map each real path to the one given."""
     read = {_identity(source) for source in inputs if os.path.exists(source)}
     targets: dict[Path, str] = {}
-    for path in map(os.fspath, paths):
+    for path in [os.fspath(given) for given in paths]:
         target, shown = Path(os.path.realpath(path)), quoted(path, 300)
         if target in targets:
             raise SliceError(f"the outputs {quoted(targets[target], 300)} and {shown} are one file")

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from stridecut.arrays.adapters.chunks import as_index, within
+from stridecut.arrays.adapters.chunks import as_index, part_of, within
 from stridecut.files.tensor import Array
 from stridecut.lazy import load
 
@@ -64,12 +64,12 @@ class MappedReader:
             out.nbytes <= _LONG_RUN or _run_bytes(axes, self.strides, out.itemsize) >= _LONG_RUN
         )
         for index in _halves(out.shape, steps, fits):
-            source = self._map(sparse)[(*as_index(within(axes, index)), ...)]
+            source = part_of(self._map(sparse), *as_index(within(axes, index)))
             if long_runs:  # NumPy copies these at full speed, with no compiler to load
-                raw[(*index, ...)] = source
+                part_of(raw, *index)[...] = source
             else:
-                load("arrays.functions").copy(source, ..., raw[(*index, ...)])
-            del source
+                load("arrays.functions").copy(source, ..., part_of(raw, *index))
+            del source  # and with it the mapping, before the next is made
 
     def _steps(self, axes: Sequence[range]) -> list[int]:
         return [abs(axis.step) * stride for axis, stride in zip(axes, self.strides, strict=True)]

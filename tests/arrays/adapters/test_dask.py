@@ -36,6 +36,18 @@ def test_chunks_may_be_uneven_or_empty(index):
     assert compute(sc.windows(x, [2, 5], 3, fill=9)).tolist() == [[2, 3, 4], [5, 6, 9]]
 
 
+def test_a_stack_of_crops_has_few_chunks():
+    x = da.arange(100, chunks=10)
+    stacked = sc.stack([x] * 9, [np.s_[at : at + 8] for at in range(9)])
+    assert (stacked.numblocks, compute(stacked)[:, -1].tolist()) == ((9, 1), [*range(7, 16)])
+
+
+def test_objects_are_picked_and_copied():
+    x = da.from_array(np.array([{"a"}, None, "b"]), chunks=2)
+    assert sc.copy(x, "[::-1]").compute().tolist() == ["b", None, {"a"}]
+    assert sc.copy(x, 0).compute() == {"a"}
+
+
 class Recorded:
     def __init__(self, array):
         self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim

@@ -12,6 +12,7 @@ import numpy as np
 from numpy import ndarray
 
 from stridecut.arrays.adapters.box import Box
+from stridecut.core.index import NumpyIndex
 
 
 def axes_of(box: Box) -> list[range]:
@@ -33,6 +34,13 @@ def as_index(axes: Sequence[range]) -> tuple[slice, ...]:
             for r in axes
         ]
     )
+
+
+def part_of(x: ndarray, *index: int | slice) -> ndarray:
+    """Return a view, even where it has no axis."""
+    entries: NumpyIndex = (*index, ...)
+    view: ndarray = x[entries]
+    return view
 
 
 def blocks(

@@ -56,6 +56,9 @@ def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> 
         conversion = Conversion(
             conversion.dtype, *[t if t is None else t[None] for t in conversion[1:]]
         )
+    if len({each.chunks for each in slices}) > 1:  # Dask would split all at the edges of each
+        largest = [max(sizes) for sizes in zip(*[each.chunksize for each in slices], strict=True)]
+        slices = [each.rechunk(tuple(largest)) for each in slices]
     return _converted(da.stack(slices), conversion)
 
 
@@ -75,11 +78,12 @@ def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
     at_once = max(limit // max(prod(map(max, chunks)) * dtype.itemsize, 1), 1)
     counts = [len(starts[at : at + at_once]) for at in range(0, len(starts), at_once)]
     name = "windows-" + dask.base.tokenize(x.name, starts, axes, shape, conversion, fill, at_once)
-    cuts = _by_chunk(inside(starts, axes, shape, x.shape), x.chunks, at_once)
+    edges = [np.cumsum([0, *sizes]) for sizes in x.chunks]
+    cuts = _by_chunk(inside(starts, axes, shape, x.shape), edges, at_once)
     tasks: dict[_Key, object] = {}
     sources: dict[_Key, list[_Key]] = defaultdict(list)
     for (batch, *chunk), pieces in cuts.items():
-        origin = np.array([sum(sizes[:at]) for sizes, at in zip(x.chunks, chunk, strict=True)], int)
+        origin = np.array([ends[at] for ends, at in zip(edges, chunk, strict=True)], int)
         key = (f"cut-{name}", batch, *chunk)
         tasks[key] = (partial(_cut, pieces, origin, conversion), (x.name, *chunk))
         sources[batch, *[0 if axis in axes else at for axis, at in enumerate(chunk)]].append(key)
@@ -167,12 +171,11 @@ def _copy_block(conversion: Conversion | None, block: Array) -> Array:
 
 
 def _by_chunk(
-    pieces: Pieces, chunks: Sequence[Sequence[int]], at_once: int
+    pieces: Pieces, chunk_edges: Sequence[np.ndarray], at_once: int
 ) -> dict[tuple[int, ...], Pieces]:
     """Split pieces at every edge of a chunk, and group them by batch of windows and chunk."""
     places = [pieces.items // at_once]
-    for axis, sizes in enumerate(chunks):
-        edges = np.cumsum([0, *sizes])
+    for axis, edges in enumerate(chunk_edges):
         low = edges.searchsorted(pieces.firsts[:, axis], "right") - 1
         spans = edges.searchsorted(pieces.stops[:, axis]) - low
         rows = np.repeat(np.arange(len(low)), spans)

@@ -70,7 +70,7 @@ def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
             "the array could not be refused"
         )
     if _is_traced(windows.starts) or (fill is not None and isinstance(windows.starts, jax.Array)):
-        starts = jnp.asarray(windows.starts)
+        starts: Array = jnp.asarray(windows.starts)
         batches.check_starts(windows, starts.shape, starts.dtype, starts.dtype.kind in "iu")
     else:
         reach = [size if type(size) is int else 2**31 - 1 for size in x.shape]
@@ -94,7 +94,7 @@ def _gather(
         return jnp.full((count, *shape), 0 if fill is None else fill, held)
     wide = jax.dtypes.canonicalize_dtype(np.int64)
     if starts.dtype.kind == "u" and starts.dtype.itemsize == wide.itemsize:
-        starts = jnp.minimum(starts, jnp.iinfo(wide).max)
+        starts = jnp.minimum(starts, np.iinfo(wide.name).max)
     columns = dict(zip(axes, starts.astype(wide).reshape(count, len(axes)).T, strict=True))
     if fill is None and axes:
         corners = [columns.get(axis, jnp.zeros(count, wide)) for axis in range(x.ndim)]

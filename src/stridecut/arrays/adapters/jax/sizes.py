@@ -40,7 +40,7 @@ _FOLDS: dict[type, Callable[[Array, Array], Array]] = {
 }  # fmt: skip
 
 
-def is_symbolic(value: object) -> bool:
+def is_symbolic(value: Array) -> bool:
     """Whether a shape or a Python index has one of JAX's symbolic sizes in it."""
     if type(value) is slice:
         value = value.start, value.stop, value.step
@@ -124,9 +124,10 @@ class _Sizes:
             axis, size = next(axes)
             if not isinstance(written, Range):
                 return self._value(scope.bound(as_bound(written, "an index"), size))
-            start, stop, step = [
-                b if b is None else self._value(scope.bound(b, size)) for b in written
+            start, stop = [
+                b if b is None else self._value(scope.bound(b, size)) for b in written[:2]
             ]
+            step = self._value(scope.bound(written.step, size))
             if step < 0:  # x[a:b:-s] is flip(x)[~a:~b:s]
                 flipped.append(axis)
                 start, stop = [None if bound is None else -1 - bound for bound in (start, stop)]

@@ -9,7 +9,7 @@ from numpy import ndarray
 from stridecut.arrays import batches
 from stridecut.arrays.adapter import Array, Cast, Windows
 from stridecut.arrays.adapters import numpy as numpy_adapter
-from stridecut.arrays.adapters.chunks import Pieces, inside
+from stridecut.arrays.adapters.chunks import Pieces, inside, part_of
 from stridecut.arrays.adapters.numpy import casting
 from stridecut.arrays.adapters.numpy.stacking import write_all
 from stridecut.arrays.adapters.numpy.writing import allocate, check_out, write_out
@@ -48,7 +48,7 @@ def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> ndarra
             pieces = pieces.chosen(~whole)
         for item, part, taken in pieces.indices(first):
             terms = conversion and casting.within(conversion, part)
-            write_all([result[(item, *part, ...)]], [block[(*taken, ...)]], terms, False)
+            write_all([part_of(result, item, *part)], [part_of(block, *taken)], terms, False)
     return result if out is None or out is result else write_out(out, result)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from stridecut.arrays.adapter import Array
-from stridecut.arrays.adapters.chunks import as_index, blocks, within
+from stridecut.arrays.adapters.chunks import as_index, blocks, part_of, within
 from stridecut.arrays.adapters.numpy import casting
 from stridecut.arrays.adapters.numpy.casting import Conversion
 from stridecut.arrays.adapters.numpy.stacking import write_all
@@ -72,9 +72,9 @@ def _read(x: Array, hull: list[range], slices: Sequence[Wanted]) -> None:
         for axes, target, conversion in slices:
             index = tuple(map(_positions, axes, part, strict=True))
             if all(taken := within(axes, index)):
-                source = block[(*as_index(list(map(_relative, taken, part, strict=True))), ...)]
+                source = part_of(block, *as_index(list(map(_relative, taken, part, strict=True))))
                 terms = conversion and casting.within(conversion, index)
-                write_all([target[(*index, ...)]], [source], terms, False)
+                write_all([part_of(target, *index)], [source], terms, False)
 
 
 def _cover(
