@@ -3,12 +3,19 @@
 import ctypes
 import math
 import mmap
+import sys
 
 import numpy as np
 
 DTYPES = ["u1", "u1", "u2", "f4", "i8", "c16", "V3", "S12", "V40"]
-_libc = ctypes.CDLL(None)
-_libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def _forbid(address, length):
+    span = ctypes.c_void_p(address), ctypes.c_size_t(length)
+    if sys.platform == "win32":  # 1 is PAGE_NOACCESS
+        assert ctypes.windll.kernel32.VirtualProtect(*span, 1, ctypes.byref(ctypes.c_ulong()))
+    else:
+        assert ctypes.CDLL(None).mprotect(*span, 0) == 0
 
 
 def guarded(rng, shape, dtype):
@@ -17,7 +24,7 @@ def guarded(rng, shape, dtype):
     inner = -(-size // page) * page
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
     for start in (0, page + inner):
-        assert _libc.mprotect(memory.ctypes.data + start, page, 0) == 0
+        _forbid(memory.ctypes.data + start, page)
     start = page + rng.choice([0, inner - size])
     data = memory[start : start + size]
     data[:] = np.random.default_rng(rng.getrandbits(32)).integers(1, 256, size, np.uint8)

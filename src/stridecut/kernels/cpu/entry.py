@@ -18,6 +18,7 @@ from stridecut import raw_memory as numpy
 from stridecut.kernels.cpu import nests, runtime, tiling
 from stridecut.kernels.cpu.code import Code, Ir, Record, Variable, Word
 from stridecut.kernels.cpu.nests import LEVEL_WORDS, level_at, task_at
+from stridecut.kernels.cpu.options import CHECKED, MATES, MAX_PAIRS, STREAMING, UNIT_SHIFT
 from stridecut.kernels.cpu.records import (
     MAX_RANK,
     PLACES_AHEAD,
@@ -26,7 +27,6 @@ from stridecut.kernels.cpu.records import (
     Box,
     Job,
 )
-from stridecut.kernels.cpu.transfers import CHECKED, MATES, MAX_PAIRS, STREAMING, UNIT_SHIFT
 from stridecut.raw_memory import WORD
 
 EXPORTS = ["pairs", "boxes", "fresh", "retire"]

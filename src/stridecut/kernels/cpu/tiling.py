@@ -2,6 +2,7 @@
 
 from stridecut.kernels.cpu.code import Code, Ir, Record, Variable, Word
 from stridecut.kernels.cpu.nests import level_at, read
+from stridecut.kernels.cpu.options import SHARED_BYTES
 from stridecut.kernels.cpu.pattern import LINE
 from stridecut.kernels.cpu.records import (
     PLACES_AHEAD,
@@ -12,7 +13,6 @@ from stridecut.kernels.cpu.records import (
     Plan,
     Task,
 )
-from stridecut.kernels.cpu.transfers import SHARED_BYTES
 
 MIN_TILE_BYTES, _MAX_TILE_BYTES = 32 * 1024, 256 * 1024
 _GIL_BYTES = 128 * 1024

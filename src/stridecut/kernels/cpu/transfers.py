@@ -12,23 +12,12 @@ from numpy import ndarray
 
 from stridecut import raw_memory
 from stridecut.kernels.cpu import earning
+from stridecut.kernels.cpu.options import CHECKED, FRESH, MATES, SHARED_BYTES, STREAMING, UNIT_SHIFT
 from stridecut.kernels.cpu.pattern import ITEM_SIZES, ElementCast
 from stridecut.kernels.cpu.threads import cache_bytes
 
 if TYPE_CHECKING:
     from stridecut.kernels.cpu import library, pool, tables
-
-TINY_BYTES = 1024
-"""Below this, NumPy is done before a kernel could be found."""
-SHARED_BYTES = 160 * 1024
-"""The bytes read and written that repay one more thread."""
-MAX_PAIRS = 128
-"""The most copies in one job, which keeps its arguments on the stack."""
-
-CHECKED, STREAMING, MATES, _FRESH, UNIT_SHIFT = 1, 2, 4, 8, 8
-"""Options. `CHECKED` promises plain arrays of the right dtypes, which do not overlap."""
-FRESH = CHECKED | _FRESH
-"""The destination was just allocated, so the system has brought it into the cache."""
 
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 """Stands for bfloat16, which NumPy lacks, in views of other libraries' arrays."""

@@ -8,7 +8,7 @@ from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.numpy.views import engine, view
 from stridecut.arrays.adapters.numpy.writing import check_writable, is_plain, write, write_alike
 from stridecut.arrays.checks import overlap
-from stridecut.kernels.cpu.transfers import TINY_BYTES
+from stridecut.kernels.cpu.options import TINY_BYTES
 
 
 def assign(x: Array, spec: Spec, value: Array) -> Array:

@@ -22,7 +22,7 @@ from stridecut.arrays.adapters.numpy.writing import (
 )
 from stridecut.arrays.checks import overlap
 from stridecut.kernels.cpu import transfers
-from stridecut.kernels.cpu.transfers import MAX_PAIRS, TINY_BYTES
+from stridecut.kernels.cpu.options import MAX_PAIRS, TINY_BYTES
 
 _WINDOWS = 16 * 1024
 _GATHERED_BYTES = 256 * 1024

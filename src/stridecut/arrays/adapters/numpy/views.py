@@ -8,8 +8,8 @@ from functools import cache
 from numpy import asarray, matrix, ndarray
 
 from stridecut.arrays.adapter import Array
+from stridecut.arrays.adapters.items import each_item
 from stridecut.core.plain_text import plain_view_index
-from stridecut.errors import SliceError
 from stridecut.lazy import load
 
 _PYTHON_INDICES = frozenset((tuple, slice, int, type(...)))
@@ -48,12 +48,7 @@ def views(x: ndarray, specs: list[Array]) -> list[ndarray]:
 
 
 def views_of_each(xs: list[ndarray], specs: list[Array]) -> list[ndarray]:
-    taken: list[ndarray] = []
-    try:
-        taken.extend(map(view, xs, specs, strict=True))
-    except SliceError as error:
-        raise type(error)(f"item {len(taken)}: {error}") from None
-    return taken
+    return each_item(view, xs, specs)
 
 
 @cache

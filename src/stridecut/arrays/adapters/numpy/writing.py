@@ -13,7 +13,7 @@ from stridecut.arrays.adapter import Array
 from stridecut.arrays.checks import overlap
 from stridecut.errors import SliceError
 from stridecut.kernels.cpu import transfers
-from stridecut.kernels.cpu.transfers import CHECKED, FRESH, MAX_PAIRS, SHARED_BYTES, TINY_BYTES
+from stridecut.kernels.cpu.options import CHECKED, FRESH, MAX_PAIRS, SHARED_BYTES, TINY_BYTES
 
 _TINY_EACH_BYTES = 512
 
