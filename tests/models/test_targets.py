@@ -63,3 +63,18 @@ def test_unknown_sizes_make_a_warning_only_of_what_rests_on_them():
     report = models.check(DATA / "keras_crop.tflite", target="tflite:gpu")
     assert ["backward" in error.message for error in report.errors] == [False, True]
     assert ["empty" in warning.message for warning in report.warnings] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("target", "end", "step"),
+    [("tensorrt:dla", 3, 2), ("ncnn", 8, 9), ("tflite:gpu", 1, -1), ("ncnn", 1, -1)],
+)
+def test_a_step_is_refused_even_where_it_takes_one_element(target, end, step):
+    [found] = findings([1, 3, 8, 8], cut("y", "x", [2], [end], [2], [step]), target)
+    assert (found.severity, len(found.replacement)) == ("error", 1)
+
+
+def test_a_refused_slice_that_changes_nothing_is_to_be_removed():
+    body = cut("y", "x", [0], [1], [1], [2])
+    assert findings([2, 1], body, "ncnn")[0].message.endswith("as written; remove it")
+    assert not findings([2, 1], body, "torch")

@@ -36,7 +36,7 @@ _PROFILE_REFUSES = ("ellipsis_mask", "offset")
 
 
 class Obstacle(NamedTuple):
-    """Why a target does not take a slice. With a `replacement`, those ops would do."""
+    """Why a target does not take a slice. With no `reason`, the `replacement` ops would do."""
 
     reason: str = ""
     replacement: tuple[str, ...] = ()
@@ -145,9 +145,18 @@ class TargetRules:
         # `convert` splits a slice to be safe at any bound, but one op takes what runs really give.
         few = len(ops) <= 1 or any([facts.bounds(Symbol(name))[0] < 0 for name in op.symbols])
         direct = flips or (few and not any(op.name in _HELPERS for op in ops))
-        if direct and not self._misspelt(written, index, shape):
+        idle = self._lacks_step(index, reverses=flips or not ops)
+        if direct and not idle and not self._misspelt(written, index, shape):
             return None
         return Obstacle(replacement=tuple(map(repr, ops)))
+
+    def _lacks_step(self, index: tuple[object, ...], reverses: bool) -> bool:
+        """A target goes by the step as it is written, even where that makes no difference."""
+        steps = {e.step for e in index if type(e) is Range and type(e.step) is int} - {1}
+        steps -= {-1} if reverses and self.has_flip else set()
+        return self.limits.steps != "any" and any(
+            [step < 0 or self.limits.steps == "unit" for step in steps]
+        )
 
     def _reason(self, refusal: NotExpressibleError, filled: bool) -> str:
         """Restate `convert`'s refusal without its advice, which is about options of its own."""
@@ -188,8 +197,9 @@ class TargetRules:
         """Return the finding for one slice, with no names yet."""
         python, replacement = python_of(sliced), obstacle.replacement
         text = f"no spelling of {python} for {self.name} was found: {obstacle.reason}"
-        if replacement:
-            text = f"{self.name} cannot run {python} as written; use {', then '.join(replacement)}"
+        if not obstacle.reason:
+            remedy = f"use {', then '.join(replacement)}" if replacement else "remove it"
+            text = f"{self.name} cannot run {python} as written; {remedy}"
         severity: Severity = "error" if obstacle.certain else "warning"
         return Finding(
             severity, "target", (), text, None, self._advice(sliced, obstacle), replacement

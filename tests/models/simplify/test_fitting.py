@@ -236,3 +236,66 @@ def test_nested_and_unused_functions_keep_their_defaults():
     got = session(result).run(None, {"x": -ramp(6)})[0]
     assert got.tolist() == [0, -1, -2]
     assert_same_outputs(model, result, [{"x": -ramp(6)}])
+
+
+def calling(*functions, body="y = local.f(x)"):
+    texts = [
+        f'<domain: "local", {header}> f (v) => (u) {{ {nodes} }}' for header, nodes in functions
+    ]
+    return onnx_model(f"g (float[6] x) => (float[?] y) {{ {body} }} {' '.join(texts)}", ir=10)
+
+
+def test_a_function_may_import_other_opsets_than_the_model():
+    nodes = cut("t", "v", [0], [9], [0], [2]) + "u = com.microsoft.Gelu(t)"
+    model = calling(('opset_import: ["": 13, "com.microsoft": 1]', nodes))
+    result = models.simplify(model, target="ncnn").model
+    onnx.checker.check_model(result)
+    assert not result.functions
+    assert_same_outputs(model, result, [{"x": ramp(6)}])
+
+
+def test_a_function_whose_ops_would_change_is_not_inlined():
+    def model(step):
+        nodes = cut("t", "v", [0], [5], [0], [step]) + "u = Softmax<axis = 0>(t)"
+        return calling(('opset_import: ["": 11]', nodes))
+
+    assert models.simplify(model(1), target="ncnn").model == model(1)
+    with pytest.raises(models.UnfitSlicesError, match=r"x\[:5:2\]"):
+        models.simplify(model(2), target="ncnn")
+
+
+def test_every_overload_of_a_function_is_rewritten():
+    model = calling(
+        ('opset_import: ["": 18], overload: "a"', cut("u", "v", [0], [9], [0], [2])),
+        ('opset_import: ["": 18], overload: "b"', "u = Neg(v)"),
+        body="t = local.f:a(x)  y = local.f:b(t)",
+    )
+    assert_same_outputs(model, models.simplify(model, target="ncnn").model, [{"x": ramp(6)}])
+
+
+def test_no_op_is_written_that_the_opset_lacks():
+    model = model_of([*"abcd", 4], "y = Slice<starts = [1], ends = [9], axes = [4]>(x)", 8)
+    with pytest.raises(models.UnfitSlicesError, match="opset 9") as caught:
+        models.simplify(model, target="tflite:nnapi")
+    result = models.simplify(
+        model, assume=caught.value.report.errors[0].assume, target="tflite:nnapi"
+    )
+    assert_same_outputs(model, result.model, [{"x": ramp(1, 64, 64, 64, 4)}])
+
+
+def test_tensorrt_s_parser_gets_axes_and_steps_within_int32():
+    unnamed = (
+        "s = Constant<value_ints = [1]>()  e = Constant<value_ints = [3]>()  y = Slice(x, s, e)"
+    )
+    for body, row in (
+        (unnamed, (1, 3, 0, 1)),
+        (cut("y", "x", [1], [4], [0], [2**40]), (1, 2, 0, 1)),
+    ):
+        result = models.simplify(model_of([4, 4], body), target="tensorrt").model
+        assert list(written_slices(result)) == [([4, 4], [row])]
+
+
+def test_only_the_sizes_in_the_bounds_are_fixed_where_that_will_do():
+    body = "e = Shape(z)  s = Constant<value_ints = [1]>()  y = Slice(x, s, e, s)"
+    with pytest.raises(models.UnfitSlicesError, match="--assume 'k==2'"):
+        models.simplify(model_of("nm", body, more=", float[k] z"), target="onnx:9")

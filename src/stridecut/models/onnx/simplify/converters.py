@@ -177,6 +177,9 @@ def to_onnx_nodes(
     """
     if type(opset) is not int or opset < 1:
         raise SliceError(f"an opset is a number from 1 up, not {quoted(opset)}")
+    for name in (source, output, *(values or {}).values()):
+        if not (isinstance(name, str) and name):
+            raise SliceError(f"expected the name of a tensor, not {quoted(name)}")
     ops = ops_of(spec)
     scope = open_scope((), assume)
     sizes = None if shape is None else scope.shape(shape)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from onnx import ModelProto, NodeProto, inliner
+from onnx import NodeProto
 
 from stridecut.core.scope import Indeterminate, Scope, Shape
 from stridecut.dialects.onnx import Slice
@@ -38,33 +38,6 @@ def fix_sizes(model: io.Model, assumed: Facts) -> dict[str, int]:
         for tensor, axis in axes[name]:
             inputs[tensor].type.tensor_type.shape.dim[axis].dim_value = size
     return fixed
-
-
-def inline_slicing_functions(proto: ModelProto) -> ModelProto:
-    """Each call has its own sizes, and so needs its own rewrite."""
-    calls = {
-        (f.domain, f.name): {(n.domain, n.op_type) for body in io.nested([f]) for n in body.node}
-        for f in proto.functions
-    }
-    slicing = {("", "Slice"), ("ai.onnx", "Slice")}
-    while more := {key for key, called in calls.items() if called & slicing} - slicing:
-        slicing |= more
-    left = slicing & calls.keys()
-    while outermost := left.difference(*[calls[key] for key in left]):
-        _state_defaults(proto)
-        proto = inliner.inline_selected_functions(proto, sorted(outermost))
-        left -= outermost
-    return proto
-
-
-def _state_defaults(proto: ModelProto) -> None:
-    """ONNX's inliner drops the default attributes of a function, so each call must state them."""
-    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in proto.functions}
-    for graph in io.nested([proto.graph]):
-        for node in graph.node:
-            given = {attribute.name for attribute in node.attribute}
-            listed = defaults.get((node.domain, node.op_type, node.overload), ())
-            node.attribute.extend([default for default in listed if default.name not in given])
 
 
 def fit(
@@ -148,10 +121,13 @@ def _rewritten(
 
 
 def _is_inside(op: Slice, shape: Shape) -> bool:
-    """Whether the bounds are inside each axis of known size, or spell a flip."""
+    """Whether bounds and steps are inside each axis of known size, or spell a flip."""
+    if op.axes is None and len(op.entry_axes()) < len(shape):
+        return False  # TensorRT's parser takes missing axes for all of them
     for axis, start, end, step in op.entries(shape, Scope(Facts())):
         if type(size := shape[axis]) is int and (start, end, step) != (*FLIP_BOUNDS, -1):
             lowest = 0 if (step > 0) is True else -size - 1
-            if (start >= 0) & (start < size) & (lowest <= end) & (end <= size) is not True:
+            inside = (start >= 0) & (start < size) & (lowest <= end) & (end <= size)
+            if inside & (-size <= step) & (step <= size) is not True:
                 return False
     return True

@@ -34,6 +34,14 @@ from stridecut.symbolic import (
 )
 
 STEPS_SINCE, RANGE_SINCE, _AXES_AS_INPUTS_SINCE, _ALLOWZERO_SINCE = 10, 11, 13, 14
+_FIRST_OPSETS = {
+    **dict.fromkeys(["Less", "Where", "ConstantOfShape"], 9),
+    **dict.fromkeys(["Add", "Sub", "Mul", "Div", "Equal"], 7),
+    "Expand": 8,
+    "Cast": 6,
+    "Reshape": 5,
+}
+"""From when these ops take integers, and in the form that is written here."""
 _MAX_LISTED = 2**16  # positions in one constant
 FAR = 2**61
 """Run-time bounds are held to this, which no axis reaches, so that sums of them cannot overflow."""
@@ -70,6 +78,8 @@ class NodeWriter:
         self._written: dict[bytes, NodeProto] = {}
 
     def add(self, op_type: str, *inputs: str, **attributes: Any) -> str:
+        if self.opset < (first := _FIRST_OPSETS.get(op_type, 1)):
+            raise NotExpressibleError(f"that takes ops of opset {first}, and this is {self.opset}")
         node = helper.make_node(op_type, inputs, [], **attributes)
         if (same := self._written.setdefault(node.SerializeToString(), node)) is node:
             node.output.append(next(self.names))

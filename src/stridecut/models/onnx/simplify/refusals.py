@@ -65,11 +65,10 @@ def _candidates(refusals: Refusals) -> Iterator[list[Bool]]:
         for required in analysis.requirements
         if required.body.guard is True and analysis.symbols.determine(required.condition)
     ]
-    involved = frozenset[str]().union(
-        *[sliced.op.symbols for sliced in slices],
-        *[symbols_of(size) for sliced in slices for size in sliced.shape_in or ()],
-    )
-    choices = dict.fromkeys([tuple([name for name in axes if name in involved]), tuple(axes)])
+    in_bounds = frozenset[str]().union(*[sliced.op.symbols for sliced in slices])
+    involved = in_bounds.union(*[symbols_of(n) for sliced in slices for n in sliced.shape_in or ()])
+    groups = (in_bounds, involved, axes) if rules.limits.dynamic else (involved, axes)
+    choices = dict.fromkeys([tuple([name for name in axes if name in group]) for group in groups])
     for wishes, most in ((least + expected, ORDINARY_SIZE), (least + expected, 1), ([], 1)):
         floors = [Symbol(name) >= min(size, most) for name, size in usual.items()]
         with suppress(Undecided):

@@ -16,6 +16,7 @@ from stridecut.models.onnx.shapes.annotate import shapes
 from stridecut.models.onnx.simplify import fitting
 from stridecut.models.onnx.simplify.branches import inline_decided
 from stridecut.models.onnx.simplify.editing import read_names, unused_names
+from stridecut.models.onnx.simplify.functions import inline_slicing_functions
 from stridecut.models.onnx.simplify.plain import rewrite_slices
 from stridecut.models.onnx.simplify.refusals import Refusals, unfit_error
 from stridecut.models.report import counted
@@ -121,7 +122,7 @@ def _rewrite_for(
     target: str, model: io.Model, assumed: list[str | Bool], tally: Counter[str]
 ) -> tuple[io.Model, dict[str, int], Refusals]:
     TargetRules(target)  # refuses a misspelt name before any work is done
-    model = model._replace(proto=fitting.inline_slicing_functions(model.proto))
+    model = model._replace(proto=inline_slicing_functions(model.proto))
     fixed = fitting.fix_sizes(model, read_assumptions(assumed, MAX_SIZE))
     _rewrite(model, assumed, tally)
     analysis = analyse(model, assumed, proved_only=True)
