@@ -62,6 +62,12 @@ class TargetRules:
     def takes(self, sliced: ModelSlice) -> bool:
         return self.obstacle(sliced) is None
 
+    def lacks(self, step: object) -> bool:
+        """A target goes by the step as it is written, even where that makes no difference."""
+        if type(step) is not int or self.limits.steps == "any":
+            return False
+        return step < 0 or (step > 1 and self.limits.steps == "unit")
+
     def has_room(self, shape: Shape, axes: Container[int]) -> bool:
         """Whether a slice of these axes is within the limits on rank and size."""
         limits, rank = self.limits, len(shape)
@@ -145,18 +151,11 @@ class TargetRules:
         # `convert` splits a slice to be safe at any bound, but one op takes what runs really give.
         few = len(ops) <= 1 or any([facts.bounds(Symbol(name))[0] < 0 for name in op.symbols])
         direct = flips or (few and not any(op.name in _HELPERS for op in ops))
-        idle = self._lacks_step(index, reverses=flips or not ops)
-        if direct and not idle and not self._misspelt(written, index, shape):
+        steps = {entry.step for entry in index if type(entry) is Range}
+        steps -= {-1} if self.has_flip and (flips or not ops) else set()
+        if direct and not any(map(self.lacks, steps)) and not self._misspelt(written, index, shape):
             return None
         return Obstacle(replacement=tuple(map(repr, ops)))
-
-    def _lacks_step(self, index: tuple[object, ...], reverses: bool) -> bool:
-        """A target goes by the step as it is written, even where that makes no difference."""
-        steps = {e.step for e in index if type(e) is Range and type(e.step) is int} - {1}
-        steps -= {-1} if reverses and self.has_flip else set()
-        return self.limits.steps != "any" and any(
-            [step < 0 or self.limits.steps == "unit" for step in steps]
-        )
 
     def _reason(self, refusal: NotExpressibleError, filled: bool) -> str:
         """Restate `convert`'s refusal without its advice, which is about options of its own."""

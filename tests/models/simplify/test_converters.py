@@ -109,3 +109,14 @@ def test_bounds_from_data_and_from_a_function_s_caller_have_names():
     assert str(models.find_slices(model)[-1].op.ends) == "(ends_0,)"
     feeds = [{"x": ramp(n), "k": np.array([k])} for n, k in product((0, 3, 8), (-2, 4, 2**63 - 1))]
     assert_same_outputs(model, respelled(model, "stablehlo"), feeds)
+
+
+@pytest.mark.parametrize(("source", "value"), [("", "k"), (3, "k"), ("x", 3)])
+def test_tensors_are_given_by_name(source, value):
+    with pytest.raises(sc.SliceError, match="the name of a tensor"):
+        models.to_onnx_nodes("[:k]", source, "y", values={"k": value})
+
+
+def test_an_old_opset_refuses_what_it_has_no_ops_for():
+    with pytest.raises(sc.NotExpressibleError, match="opset 9"):
+        models.to_onnx_nodes("[::-1]", "x", "y", ("n",), opset=8)

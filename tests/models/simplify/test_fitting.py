@@ -299,3 +299,22 @@ def test_only_the_sizes_in_the_bounds_are_fixed_where_that_will_do():
     body = "e = Shape(z)  s = Constant<value_ints = [1]>()  y = Slice(x, s, e, s)"
     with pytest.raises(models.UnfitSlicesError, match="--assume 'k==2'"):
         models.simplify(model_of("nm", body, more=", float[k] z"), target="onnx:9")
+
+
+def after_a_resize(step):
+    body = "s = Constant<value_floats = [1.0, 1.0, 2.0, 2.0]>()  t = Resize(x, , s)"
+    return model_of([1, 3, "h", "w"], body + cut("y", "t", [1], [MAX], [3], [step]))
+
+
+def test_a_slice_that_passes_the_check_is_not_refused():
+    model = after_a_resize(1)
+    assert not models.check(model, target="ncnn").findings
+    assert models.simplify(model, target="ncnn").model == model
+
+
+def test_an_upper_limit_is_advised_before_a_fixed_size():
+    model = after_a_resize(2)
+    with pytest.raises(models.UnfitSlicesError, match="'h<=4096 and w<=4096'"):
+        models.simplify(model, target="ncnn")
+    result = models.simplify(model, assume="h<=4096 and w<=4096", target="ncnn").model
+    assert_same_outputs(model, result, [{"x": ramp(1, 3, 2, w)} for w in (1, 2, 7)])

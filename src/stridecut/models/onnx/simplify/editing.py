@@ -40,6 +40,11 @@ def splice(body: Holder, replacements: Mapping[int, Sequence[NodeProto]]) -> Non
         for new in replacements.get(position, ()):
             body.node.append(new)
             order.append(body.node[-1])
+    arrange(body, order)
+
+
+def arrange(body: Holder, order: Sequence[NodeProto]) -> None:
+    """Keep only these of a body's nodes, in this order."""
     ranks = {id(node): rank for rank, node in enumerate(order)}
     body.node.sort(key=lambda node: ranks.get(id(node), len(order)))
     del body.node[len(order) :]

@@ -1,7 +1,7 @@
 """Rewriting a model until a target takes every slice in it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Container
 
 from onnx import NodeProto
 
@@ -12,7 +12,7 @@ from stridecut.models.onnx import io
 from stridecut.models.onnx.shapes.analysis import FIXED_SIZE, input_symbols
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.models.onnx.simplify.converters import SliceInModel, described
-from stridecut.models.onnx.simplify.editing import defined_names, read_names, splice
+from stridecut.models.onnx.simplify.editing import defined_names, read_names, splice, unused_names
 from stridecut.models.onnx.simplify.lowering import (
     FLIP_BOUNDS,
     Lowering,
@@ -41,12 +41,18 @@ def fix_sizes(model: io.Model, assumed: Facts) -> dict[str, int]:
 
 
 def fit(
-    analysis: Analysis, rules: TargetRules, names: Iterator[str], tally: Counter[str]
+    analysis: Analysis,
+    rules: TargetRules,
+    passing: Callable[[], Container[int]],
+    tally: Counter[str],
 ) -> list[tuple[OnnxSlice, str]]:
-    """Rewrite the analysed model's slices. Returns those that no recipe fits, and the reasons."""
+    """Rewrite the analysed model's slices. Returns those that no recipe fits, and the reasons.
+
+    `passing` gives the ids of the nodes that `check` passes: those need no proof to stay.
+    """
     proto, refused = analysis.model.proto, []
     was_read, slices = read_names(proto), {id(sliced.node): sliced for sliced in analysis.slices}
-    bodies = {id(body.proto): body for body in analysis.bodies}
+    bodies, names = {id(body.proto): body for body in analysis.bodies}, unused_names(proto)
     for graph in reversed(list(io.nested([proto.graph]))):
         body = bodies.get(id(graph), analysis.main)
         writer, replacements = NodeWriter(body.opset, names), {}
@@ -55,10 +61,13 @@ def fit(
                 _drop_empty_operands(node, body)
             if (sliced := slices.get(id(node))) is None or not (node.input and node.output):
                 continue
+            if fault := _fault(sliced):
+                refused += [] if sliced.body.guard is False else [(sliced, fault)]
+                continue
             try:
                 kind, nodes = _rewritten(sliced, described(sliced, analysis), writer, rules)
             except (NotExpressibleError, Indeterminate) as error:
-                refused.append((sliced, str(error)))
+                refused += [] if id(node) in passing() else [(sliced, str(error))]
                 continue
             if nodes:
                 nodes[-1].name, replacements[position] = node.name, nodes
@@ -83,18 +92,17 @@ def _drop_empty_operands(node: NodeProto, body: Body) -> None:
         node.input[:] = [name for name, stays in zip(node.input, needed, strict=True) if stays]
 
 
+def _fault(sliced: OnnxSlice) -> str:
+    """Return why a slice is invalid or undefined, or an empty string."""
+    undefined = [r.reason for r in sliced.requirements if r.error is UndefinedSliceError]
+    return str(sliced.error or next(iter(undefined), ""))
+
+
 def _rewritten(
     sliced: OnnxSlice, found: SliceInModel, writer: NodeWriter, rules: TargetRules
 ) -> tuple[str, list[NodeProto]]:
     """Return the kind of rewrite and the nodes for a slice, or no nodes if it can stay."""
     op, shape = found.op, found.shape
-    undefined = [
-        required.reason for required in sliced.requirements if required.error is UndefinedSliceError
-    ]
-    if sliced.error or undefined:
-        if sliced.body.guard is False:
-            return "", []
-        raise NotExpressibleError(str(sliced.error or undefined[0]))
     obstacle = rules.obstacle(ModelSlice(sliced.op, sliced.shape_in, sliced.body.facts))
     taken = obstacle is None
     if shape is None or op.has_unknowns:

@@ -86,12 +86,11 @@ def write_slice(writer: NodeWriter, x: str, op: Slice) -> str:
 
 
 def has_foreign_step(op: Slice, rules: TargetRules) -> bool:
-    """Converters go by the step as it is written, even where it makes no difference."""
+    """Whether there is a step that the target lacks, but for a flip in the bounds that it knows."""
     lists = [items(bounds, len(op.entry_axes())) for bounds in (op.starts, op.ends, op.steps)]
-    return rules.limits.steps != "any" and any(
-        not (rules.has_flip and (start, end, step) == (*FLIP_BOUNDS, -1))
+    return any(
+        rules.lacks(step) and not (rules.has_flip and (start, end, step) == (*FLIP_BOUNDS, -1))
         for start, end, step in zip(*lists, strict=True)
-        if type(step) is int and (step < 0 or (step > 1 and rules.limits.steps == "unit"))
     )
 
 

@@ -13,6 +13,8 @@ from stridecut.models.report import Finding, Report
 from stridecut.models.targets import ORDINARY_SIZE, TargetRules, grouped, joined
 from stridecut.symbolic import Bool, Symbol, Undecided, eq, symbols_of
 
+_AMPLE_SIZE = 4096
+
 
 class UnfitSlicesError(NotExpressibleError):
     """Some slices cannot be rewritten for the target. `report` has an error for each."""
@@ -52,7 +54,7 @@ def unfit_error(refusals: Refusals, retry: Callable[[list[Bool]], Refusals]) -> 
 
 
 def _candidates(refusals: Refusals) -> Iterator[list[Bool]]:
-    """Yield assumptions from mild to strict: least sizes, then some fixed ones, then all."""
+    """Yield assumptions from mild to strict: limits on sizes, then some fixed, then all."""
     rules, analysis, unfit = refusals
     slices = [sliced for sliced, _ in unfit]
     least = rules.least_sizes(map(model_slice, slices), analysis.facts)
@@ -67,6 +69,8 @@ def _candidates(refusals: Refusals) -> Iterator[list[Bool]]:
     ]
     in_bounds = frozenset[str]().union(*[sliced.op.symbols for sliced in slices])
     involved = in_bounds.union(*[symbols_of(n) for sliced in slices for n in sliced.shape_in or ()])
+    if axes and not involved <= axes.keys():  # a size may be unproved for want of a limit
+        yield [*least, *[Symbol(name) <= _AMPLE_SIZE for name in axes]]
     groups = (in_bounds, involved, axes) if rules.limits.dynamic else (involved, axes)
     choices = dict.fromkeys([tuple([name for name in axes if name in group]) for group in groups])
     for wishes, most in ((least + expected, ORDINARY_SIZE), (least + expected, 1), ([], 1)):

@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from stridecut.core.index import Bound
 from stridecut.models.onnx.graph import keep_only, output_names, reads
-from stridecut.models.onnx.simplify.editing import Holder
+from stridecut.models.onnx.simplify.editing import Holder, arrange
 from stridecut.models.onnx.simplify.proofs import Prover, SliceNode
 from stridecut.symbolic import Facts
 
@@ -134,9 +134,7 @@ class Rewriter:
                     lists = {"starts": starts, "ends": ends, "axes": found.axes}
                     self.replace(position, "Slice", [found.source], **lists)
             writer.order.append(node)
-        ranks = {id(node): rank for rank, node in enumerate(writer.order)}
-        self.body.node.sort(key=lambda node: ranks.get(id(node), len(ranks)))
-        del self.body.node[len(ranks) :]
+        arrange(self.body, writer.order)
         alive = {name for node in self.body.node for name in node.output}
         dead = self._gone - alive - {getattr(value, "name", value) for value in self.body.input}
         keep_only(self.body.value_info, lambda value: value.name not in dead)

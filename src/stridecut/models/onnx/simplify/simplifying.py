@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import onnx
 
@@ -127,7 +127,15 @@ def _rewrite_for(
     _rewrite(model, assumed, tally)
     analysis = analyse(model, assumed, proved_only=True)
     rules = TargetRules(target, analysis.symbols.axes)
-    unfit = fitting.fit(analysis, rules, unused_names(model.proto), tally)
+
+    @cache
+    def passing() -> dict[int, onnx.NodeProto]:
+        slices = analyse(model, assumed).slices
+        return {
+            id(sliced.node): sliced.node for sliced in slices if rules.takes(model_slice(sliced))
+        }
+
+    unfit = fitting.fit(analysis, rules, passing, tally)
     if not unfit:  # the last word is the one that `check` will have
         analysis = analyse(model, assumed)
         for sliced in analysis.slices:
