@@ -87,9 +87,12 @@ def main():
     with tempfile.TemporaryDirectory(dir=sys.argv[1] if sys.argv[1:] else None) as scratch:
         source, folder = f"{scratch}/in.safetensors", Path(scratch, "out")
         make_checkpoint(source)
+        # Both sides get cached bytecode, as after `pip install`. The first round makes it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
         for job, (shards, rules) in JOBS.items():
             times, results = {}, []
-            for turn in range(ROUNDS):
+            for turn in range(1 + ROUNDS):
                 for name, arguments in commands(source, folder, shards, rules).items():
                     folder.mkdir()
                     start = time.perf_counter()
@@ -102,7 +105,7 @@ def main():
                     shutil.rmtree(folder)
                     os.sync()
             assert all(result == results[0] for result in results), job
-            ours, *scripts = map(statistics.median, times.values())
+            ours, *scripts = [statistics.median(each[1:]) for each in times.values()]
             rows.append([job, ours, min(scripts), min(scripts) / ours])
     print_table(["job", "stridecut: s", "script: s", "ratio"], rows)
 
