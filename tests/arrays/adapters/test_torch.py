@@ -388,6 +388,27 @@ def test_a_known_write_still_refuses(learnt):
     assert not frozen.any()
 
 
+def test_a_write_learnt_in_inference_mode_is_refused_outside_it(monkeypatch):
+    monkeypatch.setattr(steps, "known", [])
+    cache, step = torch.zeros(20, 16), torch.ones(16)
+    with torch.inference_mode():
+        frozen, frozen_step = cache.clone(), step.clone()
+        for n in range(20):
+            sc.assign(cache, n, step)
+    assert steps.known
+    with pytest.raises(sc.SliceError, match="inference"):
+        sc.assign(frozen, 0, frozen_step)
+    assert not frozen.any()
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_a_nested_tensor_is_not_written():
+    x = torch.nested.nested_tensor([torch.zeros(2), torch.zeros(3)])
+    with pytest.raises(sc.SliceError, match="nested"):
+        sc.assign(x, 0, 1.0)
+    assert not x[0].any()
+
+
 def test_a_known_write_is_still_seen(learnt):
     cache, step = learnt
 

@@ -96,7 +96,7 @@ def assign(x: Tensor, spec: Spec, value: Array) -> bool:
     """Write a number, or a tensor that lies apart from `x`. Tell whether that was done."""
     try:
         index = forward_index(spec)
-        if index is None or type(x) not in ORDINARY or x.is_quantized:
+        if index is None or type(x) not in ORDINARY or x.is_quantized or x.is_nested:
             return False
         if x.is_inference() and not torch.is_inference_mode_enabled():
             return False  # PyTorch would refuse it only after writing to it

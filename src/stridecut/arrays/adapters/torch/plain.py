@@ -71,7 +71,7 @@ def matcher(*tensors: Tensor) -> Callable[..., bool] | None:
     """Return a quick test that other tensors differ from these only in where their memory is.
 
     It is the one that `torch.compile` guards its inputs with: of type, dtype, device, shape,
-    strides, `requires_grad` and dispatch keys, which cover inference mode and lazy conjugation.
+    strides, `requires_grad` and dispatch keys, which cover lazy conjugation.
     """
     try:
         guards = torch._C._dynamo.guards.TensorGuards

@@ -7,7 +7,7 @@ whole write. So the answers for a kind of write are kept, and one call tells if 
 from collections.abc import Callable
 from itertools import count
 
-from torch import Tensor
+from torch import Tensor, is_inference_mode_enabled
 
 from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.torch import memory, native
@@ -44,9 +44,15 @@ def _writer(like: Tensor, like_value: Tensor, is_alike: Callable[[Tensor, Array]
     _, value_shape, value_strides, _ = memory.region_of(like_value)
     reach, size = native.span(like), native.span(like_value)
     word, forward_index = memory.WORDS[itemsize], native.forward_index
+    # The matcher takes an inference tensor outside that mode for an ordinary one inside it.
+    inference = is_inference_mode_enabled()
 
     def write(x: Tensor, spec: Spec, value: Array) -> bool:
-        if not is_alike(x, value) or is_watched():
+        if (
+            not is_alike(x, value)
+            or is_watched()
+            or (inference and not is_inference_mode_enabled())
+        ):
             return False
         try:
             index, to, source = forward_index(spec), x.data_ptr(), value.data_ptr()
