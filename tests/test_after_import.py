@@ -32,3 +32,11 @@ def test_a_hook_that_fails_does_not_break_their_import(write_module):
     import_after("their_library", "our_hooks")
     with pytest.warns(RuntimeWarning, match="our_hooks could not be loaded"):
         assert import_module("their_library").ready
+
+
+def test_a_finder_with_only_the_old_methods_is_passed_over(write_module, monkeypatch):
+    write_module("from their_library import ready")
+    monkeypatch.setattr(sys, "meta_path", [object(), *sys.meta_path])
+    import_after("their_library", "our_hooks")
+    import_module("their_library")
+    assert sys.modules["our_hooks"].ready

@@ -37,7 +37,8 @@ class _Finder:
     ) -> ModuleSpec | None:
         if name == self.theirs and self in sys.meta_path:
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-                if spec := finder.find_spec(name, path, target):
+                # Python, too, passes over a finder that has only the old methods.
+                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                     spec.loader = _Loader(self, spec)  # type: ignore[assignment]
                     return spec
         return None
