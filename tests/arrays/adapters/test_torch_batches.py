@@ -179,8 +179,39 @@ def test_dtypes_that_only_pytorch_casts():
     found = sc.windows(x, [4], 3, fill=-1, dtype=torch.float8_e4m3fn, scale=0.5, shift=1)
     assert found.float().tolist() == [[3, 3.5, -1]]
     assert sc.stack([x, x], 1, dtype="complex64").tolist() == [1, 1]
-    with pytest.raises(sc.SliceError, match="quantized"):
-        sc.copy(x, dtype=torch.quint8)
+    assert sc.windows(x, [6], 1, fill=-np.inf, dtype=torch.float8_e5m2).item() == -np.inf
+    with pytest.raises(sc.SliceError, match="cannot hold"):
+        sc.windows(x, [6], 1, fill=-np.inf, dtype=torch.float8_e4m3fn)
+
+
+@pytest.mark.parametrize("dtype", [torch.quint8, torch.bits8, torch.uint4, torch.float4_e2m1fn_x2])
+def test_dtypes_that_nothing_casts(dtype):
+    with pytest.raises(sc.SliceError, match="quantized or packed"):
+        sc.copy(torch.ones(2), dtype=dtype)
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_a_term_is_read_by_its_value_whatever_its_dtype():
+    fill = torch.tensor(1 + 2j, dtype=torch.complex32)
+    assert sc.windows(torch.ones(1, dtype=torch.complex64), [1], 1, fill=fill).item() == 1 + 2j
+
+
+def test_a_fill_that_can_be_read_is_checked_by_its_value():
+    def padded(fill):
+        x = torch.zeros(1, 1, dtype=torch.uint8)
+        return torch.vmap(lambda row: sc.windows(row, [1], 1, fill=fill))(x).item()
+
+    assert padded(torch.tensor(114.0)) == 114
+    with pytest.raises(sc.SliceError, match="cannot hold"):
+        padded(torch.tensor(300))
+    with pytest.raises(sc.SliceError, match="cannot hold"):
+        sc.windows(torch.ones(1).half(), [1], 1, fill=torch.tensor(1e9, requires_grad=True))
+
+
+def test_vast_unsigned_starts_do_not_wrap():
+    starts = torch.tensor([[2**64 - 1], [1]], dtype=torch.uint64)
+    found = torch.vmap(lambda starts: sc.windows(torch.arange(3), starts, 2, fill=9))(starts)
+    assert found.tolist() == [[[9, 9]], [[1, 2]]]
 
 
 def leaf(*shape):
@@ -261,6 +292,20 @@ def test_numbers_that_change_between_compiled_calls(backend):
     for size, number in [(3, 0.5), (4, 1.5), (5, 2.5)]:
         x = torch.arange(size * 1.0)
         assert torch.equal(function(x, size, number), padded(x, size, number))
+
+
+def test_lists_may_hold_traced_numbers_and_axes_may_be_arguments():
+    scale = list(np.array([0.5, 2]))
+
+    def padded(x, top, axes):
+        return sc.windows(x, [[top, 1], (0, 0)], (3, 2), axes=axes, fill=0, scale=[*scale, 0.7])
+
+    torch.compiler.reset()
+    function = torch.compile(padded, fullgraph=True, backend="aot_eager", dynamic=True)
+    x, tops = leaf(4, 5, 6), torch.tensor([-1, 4])
+    expected = torch.stack([padded(x, top, (2, 0)) for top in tops.tolist()])
+    assert torch.equal(torch.stack([function(x, top, (2, 0)) for top in tops]), expected)
+    assert torch.equal(torch.vmap(lambda top: padded(x, top, (2, 0)))(tops), expected)
 
 
 def test_the_data_loader_example_agrees_with_torchvision():

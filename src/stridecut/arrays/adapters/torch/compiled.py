@@ -91,7 +91,8 @@ def _call(function: str, x: Array, what: Any, *rest: Array) -> Array:
 def _run(function: str, x: Array, what: Any, *rest: Array) -> Array:
     """After a graph break, the tracer would follow the call into the kernels."""
     if function == "windows":
-        what = Windows(*what)
+        starts, size, axes, fill = what  # an axis decides which ops are used, so it stays fixed
+        what = Windows(starts, size, tuple(map(int, axes)), fill)
     else:
         what = list(map(rebuild, what)) if function in ("copy_many", "stack") else rebuild(what)
     if function in ("copy", "stack", "windows") and rest[1] is not None:

@@ -19,7 +19,7 @@ from stridecut.arrays.adapters.torch import autograd, lowered, memory
 from stridecut.arrays.adapters.torch.memory import NUMPY_DTYPES, array_of, region_of
 from stridecut.arrays.adapters.torch.plain import is_plain, is_recording, is_traced
 from stridecut.arrays.adapters.torch.sizes import box_of
-from stridecut.arrays.adapters.torch.terms import Terms, on_host, send
+from stridecut.arrays.adapters.torch.terms import Terms, on_host, send, values_of
 from stridecut.arrays.adapters.torch.validation import check_out, check_readable
 from stridecut.errors import SliceError
 from stridecut.kernels.gpu.region import Region
@@ -108,19 +108,17 @@ def _read_starts(windows: Windows, x: Tensor) -> Tensor | np.ndarray:
         batches.check_starts(
             windows, starts.shape, starts.dtype, integral and starts.dtype is not torch.bool
         )
-        starts = starts.reshape(starts.shape[0], len(windows.size)).long()
+        starts = starts.reshape(starts.shape[0], len(windows.size))
+        if starts.dtype is torch.uint64:  # or a vast start would wrap to a small negative one
+            starts = starts.long().masked_fill(starts.long() < 0, 2**62)
+        starts = starts.long()
         if windows.fill is not None:
             return starts.to(x.device).contiguous()
-        try:
-            listed = None if is_traced() else starts.tolist()
-        except RuntimeError:
-            listed = None
-        if listed is None:
+        if (starts := values_of(starts)) is None:
             raise SliceError(
                 "under torch.compile, a trace or vmap, starts are data, so a window outside the "
                 "array cannot be refused; give fill"
             )
-        starts = np.array(listed, np.int64).reshape(starts.shape)
     elif is_traced():  # checking them fixes only the sizes that they are checked against
         axes, _ = batches.window_axes(windows, x.shape)
         sizes = [int(size) if axis in axes else 0 for axis, size in enumerate(x.shape)]

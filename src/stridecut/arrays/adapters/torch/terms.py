@@ -1,6 +1,8 @@
 """Reading `dtype`, `scale`, `shift` and `fill` for tensors."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +14,12 @@ from stridecut.arrays.adapter import Array, Cast
 from stridecut.arrays.adapters.numpy import casting
 from stridecut.arrays.adapters.torch import memory
 from stridecut.arrays.adapters.torch.memory import NUMPY_DTYPES
-from stridecut.arrays.adapters.torch.plain import is_plain, is_recording, is_traced
+from stridecut.arrays.adapters.torch.plain import is_plain, is_recording, is_traced, is_watched
 from stridecut.arrays.adapters.torch.validation import check_readable
 from stridecut.errors import SliceError, quoted
 
 _FLOAT32 = np.dtype(np.float32)
+_UNCASTABLE = re.compile(r"torch\.(q|bits|float4|u?int[1-7]$)")
 
 
 class Terms(NamedTuple):
@@ -32,8 +35,8 @@ class Terms(NamedTuple):
         if cast is None:
             return cls(x.dtype, None, None, on_host(fill, "fill"))
         dtype = x.dtype if cast.dtype is None else _read_dtype(cast.dtype)
-        if str(dtype).startswith("torch.q"):
-            raise SliceError(f"dtype is {dtype}, but a result cannot be quantized")
+        if dtype is not x.dtype and any([_UNCASTABLE.match(str(d)) for d in (dtype, x.dtype)]):
+            raise SliceError(f"{x.dtype} cannot be cast to {dtype}: one is quantized or packed")
         batches.check_floating(cast, dtype, dtype.is_floating_point)
         return cls(dtype, *map(on_host, (*cast[1:], fill), cls._fields[1:], strict=True))
 
@@ -56,7 +59,9 @@ class Terms(NamedTuple):
             if isinstance(value, Tensor):
                 if not value.is_cpu:
                     checks.check_same_device(role, value.device, x.device)
-                if not torch.can_cast(value.dtype, dtype):
+                if role == "fill" and value.is_cpu and (known := values_of(value)) is not None:
+                    _read_fill(known, dtype, shape)
+                elif not torch.can_cast(value.dtype, dtype):
                     raise SliceError(f"{role} has dtype {value.dtype}, which {dtype} cannot hold")
                 padded = checks.broadcast_shape(value.shape, shape, role)
                 yield value.to(x.device, dtype).reshape(padded)
@@ -78,14 +83,30 @@ def on_host(value: Array, role: str) -> Array:
     if isinstance(value, Tensor):
         check_readable(value, role)
         if is_plain(value) and not (memory.on_gpu(value) or is_recording(value)):
-            if value.is_floating_point() and value.itemsize <= 2:
-                value = value.float()
+            if value.dtype not in NUMPY_DTYPES or value.dtype is torch.bfloat16:
+                with checks.converting_value("numbers", role):
+                    value = value.to(torch.complex64 if value.is_complex() else torch.float32)
             return memory.array_of(value, typed=True).copy()
-    elif isinstance(value, list | tuple) and is_traced():
-        return [on_host(item, role) for item in value]
+    elif isinstance(value, list | tuple) and is_watched():
+        items = [on_host(item, role) for item in value]
+        tensors = [item for item in items if isinstance(item, Tensor)]
+        if not tensors:
+            return items
+        with checks.converting_value("one tensor", role):
+            return torch.stack(
+                [i if isinstance(i, Tensor) else send(np.asarray(i), tensors[0]) for i in items]
+            )
     elif isinstance(value, torch.SymFloat | torch.SymInt):
         return float(value) if isinstance(value, torch.SymFloat) else int(value)
     return value
+
+
+def values_of(x: Tensor) -> np.ndarray | None:
+    """Return a tensor's values, waiting for its device, unless a trace or `vmap` hides them."""
+    with suppress(RuntimeError):
+        if not is_traced():
+            return np.array(x.tolist(), None if x.numel() else int).reshape(x.shape)
+    return None
 
 
 def _read_dtype(given: object) -> torch.dtype:
@@ -107,7 +128,8 @@ def _read_fill(fill: Array, dtype: torch.dtype, shape: checks.Sizes) -> np.ndarr
     if dtype in NUMPY_DTYPES:
         return casting.read_fill(fill, NUMPY_DTYPES[dtype], tuple(shape))
     held = batches.read_fill(fill, np.dtype(np.complex64) if dtype.is_complex else _FLOAT32, shape)
-    if (abs(held) > torch.finfo(dtype).max).any():
+    has_infinity = dtype.is_complex or dtype is torch.float8_e5m2
+    if ((abs(held) > torch.finfo(dtype).max) & ~(np.isinf(held) & has_infinity)).any():
         raise SliceError(f"fill is {quoted(fill)}, which the result's dtype, {dtype}, cannot hold")
     return held
 
