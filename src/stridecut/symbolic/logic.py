@@ -21,6 +21,12 @@ class Condition(Node):
         return all_of((self, other))
 
     def __or__(self, other: Bool) -> Bool:
+        if (
+            isinstance(other, Condition)
+            and self.tag == other.tag == COMPARE
+            and linear_form(self.args[0])[0] != linear_form(other.args[0])[0]
+        ):
+            return AnyOf(self, other)  # they bound different sums, so neither covers the other
         return any_of((self, other))
 
     __rand__, __ror__ = __and__, __or__
