@@ -18,8 +18,8 @@ from stridecut.dialects.base.op import Op
 from stridecut.dialects.numpy import BasicIndex, Unsqueeze
 from stridecut.errors import InvalidSliceError, NotExpressibleError, UndefinedSliceError
 from stridecut.models.conditions import compact, never, plainly
-from stridecut.models.explaining import python_of
 from stridecut.models.faults import least_rank
+from stridecut.models.notation import python_of
 from stridecut.models.report import Finding, Severity
 from stridecut.models.slices import ModelSlice, ModelSlices, output_shape
 from stridecut.symbolic import Bool, Facts, Symbol, Undecided, all_of, eq, substitute, symbols_of

@@ -11,8 +11,8 @@ import numpy as np
 from onnx import NodeProto
 
 from stridecut.errors import SliceError, quoted
-from stridecut.models.explaining import python_of
 from stridecut.models.files import ModelPath, shown
+from stridecut.models.notation import python_of
 from stridecut.models.onnx.check.comparing import Tolerance
 from stridecut.models.onnx.check.feeds import Feeder, Style, is_coarse
 from stridecut.models.onnx.check.limits import Limited

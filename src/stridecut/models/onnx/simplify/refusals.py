@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from stridecut.errors import NotExpressibleError, SliceError
-from stridecut.models.explaining import python_of
+from stridecut.models.notation import python_of
 from stridecut.models.onnx.check.slices import model_slice, node_name
 from stridecut.models.onnx.shapes.results import Analysis, OnnxSlice
 from stridecut.models.report import Finding, Report
