@@ -139,6 +139,43 @@ def test_signed_bounds(target, spec):
             check(chain, [eval(f"s{spec}", {"s": np.s_, "k": k})], (n, 2), n=n, k=k)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("spec", ["[:, -3:k]", "[:, k::-1]", "[:, k:1:-2]", "[::-k]"])
+def test_symbols_that_the_facts_remove_leave_the_right_integers(target, spec):
+    index = eval(f"s{spec}", {"s": np.s_, "k": 9})
+    if convert_within_limits(index, target, (1, 5)) is not None:
+        check(sc.convert(spec, target, (1, 5), ["k >= 9"]), [index], (1, 5), k=9)
+
+
+@pytest.mark.parametrize("target", ["ncnn", "tosa"])
+@pytest.mark.parametrize("spec", ["[:1:-k]", "[-2::-k]", "[-3:9:k]"])
+def test_a_symbolic_step_subsamples_a_constant_range(target, spec):
+    chain = sc.convert(spec, target, (6,), ["k >= 2"])
+    for k in (2, 3, 7):
+        check(chain, [eval(f"s{spec}", {"s": np.s_, "k": k})], (6,), k=k)
+
+
+@pytest.mark.parametrize("target", [t for t in SYMBOLIC if ":" not in t])
+@pytest.mark.parametrize(("spec", "size"), [("[k]", 1), ("[k + 1]", 2)])
+def test_an_index_with_one_valid_value_is_still_refused_at_the_others(target, spec, size):
+    chain, needed = convert_assuming(spec, target, (size, 2))
+    for k in range(3):
+        if all(eval(text, {"k": k}) for text in needed):
+            check(chain, [eval(f"s{spec}", {"s": np.s_, "k": k})], (size, 2), k=k)
+
+
+@pytest.mark.parametrize("spec", ["[-k::s]", "[-3:2:-s]", "[k:2:2]", "[:-k:-s]", "[k::-s]"])
+def test_a_step_on_mnn_gets_advice_that_is_short_and_enough(spec):
+    chain, needed = convert_assuming(spec, "mnn", ("n",), ["s >= 1"])
+    assert len(str(needed)) < 60
+    tried = set()
+    for n, k, s in itertools.product(range(8), range(4), (1, 2, 3)):
+        if all(eval(text, {"n": n, "k": k}) for text in needed):
+            check(chain, [eval(f"x{spec}", {"x": np.s_, "k": k, "s": s})], (n,), n=n, k=k, s=s)
+            tried.add(k)
+    assert len(tried) > 1
+
+
 @pytest.mark.parametrize("target", ["tf", "numpy", "torch", "onnx"])
 def test_axes_from_both_ends_may_cross_at_a_small_rank(target):
     op = sc.op("onnx.Slice", starts=[1, 0], ends=[3, 1], axes=[2, -3])
@@ -199,6 +236,7 @@ def test_unknown_bounds_pass_through_or_are_refused():
         ("[1:]", "ncnn", ("n",), "n >= 2"),
         ("[1:]", "mlir", ("n",), "n >= 1"),
         ("[::2]", "mnn", ("n",), "n >= 1"),
+        ("[:4:2, 0]", "mnn", ("n", "n"), "n >= 1"),
         ("[:k]", "webnn", (4,), "only constants"),
         ("[1:]", "tosa", None, "give a shape"),
         ("[1:]", "tensorrt", (2,) * 9, "rank 8 at most"),

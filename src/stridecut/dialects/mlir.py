@@ -105,7 +105,7 @@ def _write(plan: Plan) -> list[Op]:
     ops: list[Op] = [Flip.trusted(flipped)] if flipped else []
     if picks and any([step != 1 for step in strides]):
         return [*ops, ExtractSlice.trusted(offsets, sizes, strides), Squeeze.trusted(picks)]
-    if picks or sizes != tuple([part.size for part in plan.parts]):
+    if picks or set(offsets) != {0} or sizes != tuple([part.size for part in plan.parts]):
         ops.append(ExtractSlice.trusted(offsets, sizes, strides, picks or None))
     return ops
 

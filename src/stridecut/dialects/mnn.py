@@ -355,6 +355,7 @@ TARGET = Target(
             flips=True,
             picks="in range",
             unchecked=True,
+            empty_steps=False,
             open_rank="front",
             max_rank=MAX_RANK,
             helpers_too=True,

@@ -128,6 +128,8 @@ class Limits:
     """Whether it takes and gives tensors with no elements."""
     empty_input: bool = True
     """Whether it takes one, if it gives them."""
+    empty_steps: bool = True
+    """Whether a range with a step may be empty."""
     helpers_too: bool = False
     """Whether `min_rank`, `max_rank` and `empty` hold for every tensor, and so for helper ops."""
     drops_leading_ones: bool = False

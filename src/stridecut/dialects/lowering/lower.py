@@ -22,7 +22,7 @@ from stridecut.dialects.lowering.spelling import (
 )
 from stridecut.dialects.numpy import Flip, Squeeze, Subsample, Unsqueeze
 from stridecut.errors import NotExpressibleError
-from stridecut.symbolic import INT64_MAX, Bool, Expr, Facts, Int, eq, simplify, weight_of
+from stridecut.symbolic import INT64_MAX, Bool, Expr, Facts, Int, all_of, eq, simplify, weight_of
 
 _READABLE = 16
 """The most nodes in a length that advice may speak of."""
@@ -52,7 +52,7 @@ def lower(
     `before` are the facts from before that check: a pick that they do not show to be in
     range must still be refused. Axis `gap` stands for any number of untouched axes.
     """
-    wishes = [_plain(scope.facts, wish) for wish in _wishes(index, shape, scope, gap)]
+    wishes = [_plain(scope.facts, wish) for wish in _wishes(index, shape, scope, before, gap)]
     attempts: list[Lowered] = []
     refusals: dict[Writer, NotExpressibleError] = {}
     for writer in writers:
@@ -80,7 +80,15 @@ def _is_settled(part: AxisRange) -> bool:
     )
 
 
-def _wishes(index: Index, shape: Shape, scope: Scope, gap: int | None) -> list[Wish]:
+def _settled(part: AxisRange) -> AxisRange:
+    """Put bounds inside their axis, if the facts have left nothing but integers."""
+    bounds: Any = part[1:5]
+    if _is_settled(part):
+        return tightened(part.axis, bounds[0], range(bounds[0])[slice(*bounds[1:])])
+    return part
+
+
+def _wishes(index: Index, shape: Shape, scope: Scope, before: Facts, gap: int | None) -> list[Wish]:
     wishes: list[Wish] = []
     position = 0
     for entry in expand(index, len(shape)):
@@ -102,10 +110,11 @@ def _wishes(index: Index, shape: Shape, scope: Scope, gap: int | None) -> list[W
             else:
                 wishes.append(AxisRange(axis, size, start, stop, step or 1))
         else:
-            place = scope.bound(entry, size)  # type: ignore[arg-type]
+            # Not by the facts after the check: on a size of 1, they would make every index 0.
+            place = Scope(before).bound(entry, size)  # type: ignore[arg-type]
             if isinstance(place, int) and isinstance(size, int):
                 place %= size
-            wishes.append(AxisRange(axis, size, *pick_range(scope.facts, size, place), True))
+            wishes.append(AxisRange(axis, size, *pick_range(before, size, place), True))
         position += 1
     return wishes
 
@@ -113,13 +122,13 @@ def _wishes(index: Index, shape: Shape, scope: Scope, gap: int | None) -> list[W
 def _plain(facts: Facts, wish: Wish) -> Wish:
     if type(wish) is not AxisRange or wish.pick or wish.whole or _is_settled(wish):
         return wish
-    return AxisRange(wish.axis, wish.size, *plain(facts, wish.size, wish[2:5]))
+    return _settled(AxisRange(wish.axis, wish.size, *plain(facts, wish.size, wish[2:5])))
 
 
 class _Attempt:
     def __init__(self, writer: Writer, wishes: list[Wish], scope: Scope, before: Facts) -> None:
         self.writer, self.wishes, self.before = writer, wishes, before
-        self.speller = Speller(writer, scope)
+        self.speller = Speller(writer, scope, before)
 
     def run(self, shape: Shape, gap: int | None) -> Lowered:
         writer, speller = self.writer, self.speller
@@ -148,7 +157,9 @@ class _Attempt:
         scalars = not (writer.helpers_too and writer.min_rank)
         ops += reshapes(self.wishes, plans[-1] if plans else Plan(()), vanished, scalars)
         if not writer.clamps:  # a writer works out sizes without knowing the facts
-            tidy = partial(simplify, self.before if writer.unchecked else speller.scope.facts)
+            unproved = any([part.pick and type(part.start) is not int for part in parts])
+            facts = self.before if writer.unchecked or unproved else speller.scope.facts
+            tidy = partial(simplify, facts)
             ops = [op.map_bounds(tidy) if op.weight else op for op in ops]
         for condition in speller.unmet(ops, shape):
             speller.need(condition, "cannot take this slice at these sizes; give a known shape")
@@ -249,8 +260,8 @@ class _Attempt:
             if writer.picks == "checked" or (takes_it and holds(self.before, _in_range(part))):
                 return Spelling(False, [part])
             part, pick = part._replace(pick=False), True
-            if part.size == 1 and part.start == 0:
-                return Spelling(False, ())
+            if part.size == 1 and (part.start == 0 or not writer.empty):
+                return Spelling(False, ())  # without empty tensors, it is assumed to be in range
             if writer.unchecked and not holds(self.before, _in_range(part)):
                 return self._spell_unproved_pick(part)
         elif part.whole:
@@ -261,16 +272,22 @@ class _Attempt:
             return self._spell_thinned(part)
         if _is_settled(part) and (writer.steps != "unit" or part.step in (1, -1)):
             flip = writer.flips and writer.steps != "any" and not part.forward
-            if flip and isinstance(size := part.size, int):
-                bounds: Any = mirrored(part[2:5])
-                part = tightened(part.axis, size, range(size)[slice(*bounds)])
+            if flip:
+                part = _settled(AxisRange(part.axis, part.size, *mirrored(part[2:5])))
             if part.forward or writer.steps == "any":
                 return Spelling(flip, () if part.whole else [part])
+        if not writer.empty_steps and part.step not in (1, -1):
+            self._need_elements([part])
+            if any([other.pick for other in Plan(self.wishes).parts]):
+                # A pick that is out of range must be refused, and not meet this fault first.
+                filled = range_count(self.before, *part[1:5]) > 0
+                if not holds(self.before.assume(all_of(self.speller.missing)), filled):
+                    self.speller.missing.append(filled)
         return self.speller.spell(part.axis, part.size, part[2:5], pick)
 
     def _spell_unproved_pick(self, part: AxisRange) -> Spelling:
         """Spell a range that is empty wherever the index is out of range, so `squeeze` fails."""
-        speller = Speller(self.writer, self.speller.scope)
+        speller = Speller(self.writer, self.speller.scope, self.before)
         speller.scope.facts = self.before
         with suppress(NotExpressibleError):
             spelling = speller.spell(part.axis, part.size, part[2:5], pick=False)
@@ -291,7 +308,7 @@ class _Attempt:
         if _is_settled(part):
             dense = widened(part.axis, bounds[0], range(bounds[0])[slice(*bounds[1:])])
         else:
-            dense = part._replace(step=sign)
+            dense = _settled(part._replace(step=sign))
         return self._spell(dense)._replace(step=part.step * sign)
 
     def _plans(self, spellings: list[Spelling]) -> list[Plan]:

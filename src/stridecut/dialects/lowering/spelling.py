@@ -13,7 +13,7 @@ from stridecut.core.selection import output_shape
 from stridecut.dialects.base.op import Op
 from stridecut.dialects.base.rules import Bounded, python_clamp, ranges_differ
 from stridecut.dialects.base.writing import AxisRange, Plan, Writer
-from stridecut.errors import InvalidSliceError, NotExpressibleError, UndefinedSliceError
+from stridecut.errors import InvalidSliceError, LimitError, NotExpressibleError, UndefinedSliceError
 from stridecut.symbolic import (
     INT64_MAX,
     Bool,
@@ -53,7 +53,7 @@ def holds(facts: Facts, condition: Bool) -> bool:
         return condition is not False
     try:
         return facts.example(negate(condition), effort=EFFORT) is None
-    except Undecided:
+    except Undecided, LimitError:
         return False
 
 
@@ -108,8 +108,9 @@ def _start_then_stop(facts: Facts, bounds: Bounded) -> Iterator[list[Bounded]]:
 class Speller:
     """One writer's attempt. What it cannot do without goes to `missing`, and is then assumed."""
 
-    def __init__(self, writer: Writer, scope: Scope) -> None:
+    def __init__(self, writer: Writer, scope: Scope, before: Facts) -> None:
         self.writer = writer
+        self.before = before  # the facts that do not yet take each pick to be in range
         self.scope = scope.fork()
         self.missing: list[Bool] = []
         self.spare_axes = 0  # put in front of the user's, and left out of messages
@@ -144,7 +145,8 @@ class Speller:
             if bound is None:
                 places.append(absent)
                 continue
-            wraps = facts.proves(bound < 0) if forward else not facts.proves(bound >= 0)
+            written = bound if forward else ~bound
+            wraps = forward == (facts.proves(written <= 0) and not facts.proves(written >= 0))
             asked.append(bound < 0 if wraps else bound >= 0)
             places.append(bound + size if wraps else bound)
         asked += [places[0] >= 0, places[0] < places[1], places[1] <= size]
@@ -272,7 +274,7 @@ class Speller:
         facts = self.scope.facts
         start, stop, step = bounds
         if pick:
-            first = wrap(facts, size, start or 0)
+            first = wrap(self.before, size, start or 0)
             return first, first + 1, 1
         first = simplify(facts, python_clamp(facts, size, start or 0, 1))
         if stop is not None:
