@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import stridecut as sc
+from stridecut.api.convert import to_code
 from tests.dialects.support import arange, run
 from tests.live.jobs import jobs
 
@@ -63,6 +65,7 @@ class Network:
                 assert ((places >= 0) & (places < x.shape[axis])).all()
                 y = np.take(y, places, axis)
             assert not self.dla or (list(stride), size[0]) == ([1] * 4, len(x))
+            assert not self.dla or (len(x) <= 4096 and max(x.shape) <= 8192)
             return y
 
         return self.layer(output, axes=None)
@@ -81,6 +84,21 @@ def test_tensorrt_code(target):
         exec(job["code"], names)
         y = names["apply"](arange(job["shape"]), Network(dla=":" in target))
         assert {"shape": list(y.shape), "values": y.ravel().tolist()} == job["expect"], job["code"]
+
+
+@pytest.mark.parametrize(
+    ("index", "shape"),
+    [
+        (np.s_[..., ::2, 1::2], (1, 3, 640, 640)),
+        (np.s_[:, ::2], (2, 4, 100, 100)),
+        (np.s_[:, :, ::2], (1, 300, 100, 4)),
+        (np.s_[:, ::2], (1, 2, 100, 100)),
+    ],
+)
+def test_subsampling_on_the_dla_stays_within_its_sizes(index, shape):
+    names, x = {}, arange(shape)
+    exec(to_code(sc.convert(index, "tensorrt:dla", shape), "tensorrt:dla"), names)
+    assert np.array_equal(names["apply"](x, Network(dla=True)), x[index])
 
 
 BUILDER = """

@@ -177,4 +177,20 @@ _DLA = Writer(
     dynamic=False,
     empty=False,
 )
-PROFILES = {"dla": Target((_DLA,), _SOURCE)}
+_FOLD_FOR_DLA = f'''\
+def fold(batch, outer, step, inner):
+    """Return four sizes that the DLA takes, if there are any, and the step's place among them."""
+
+    def split(size):
+        part = max(part for part in range(1, {_DLA.max_size} + 1) if size % part == 0)
+        return [size // part, part]
+
+    ways = [([batch, outer, step, inner], 2)]
+    ways += [([batch, *split(outer), step], 3)] if inner == 1 else []
+    ways += [([batch * outer, step, *split(inner)], 1), ([*split(batch * outer), step, inner], 2)]
+    for sizes, place in ways:
+        if sizes[0] <= {_DLA.max_batch} and max(sizes) <= {_DLA.max_size}:
+            return sizes, place
+    return ways[0]'''
+
+PROFILES = {"dla": Target((_DLA,), _SOURCE._replace(definitions=(*_DEFINITIONS, _FOLD_FOR_DLA)))}

@@ -168,7 +168,7 @@ class Source(NamedTuple):
     """
     size: str = "x.shape[{}]"
     definitions: Sequence[str] = ()
-    """Python functions, each printed only if the code calls it."""
+    """Python functions, each printed only if the code calls it. The last of a name counts."""
     show: Callable[[object], str] = repr
     """Writes an attribute in the source's language."""
     function: Callable[[list[str], list[str], list[str], int | None], str] = python_function
@@ -222,9 +222,10 @@ def subsample(x, axis, step):
         return head(x, axis, shape[axis])
     if size % step:  # fill the last block, with elements that are then dropped
         x = concat(x, head(x, axis, -size % step), axis)
-    outer = [shape[0], math.prod(shape[1 : axis + 1])]
-    blocks = reshape(x, [*outer, step, math.prod(shape[axis + 1 :])])
-    return reshape(head(blocks, 2, 1), shape)''',
+    outer, inner = math.prod(shape[1 : axis + 1]), math.prod(shape[axis + 1 :])
+    sizes, place = fold(shape[0], outer, step, inner)
+    return reshape(head(reshape(x, sizes), place, 1), shape)''',
+    "def fold(batch, outer, step, inner):\n    return [batch, outer, step, inner], 2",
 )
 """The helper ops, for a source that imports `math` and defines `reshape(x, shape)`.
 
