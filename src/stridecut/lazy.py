@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -22,7 +23,10 @@ def load(name: str) -> ModuleType:
 
 
 def _before_fork() -> None:
-    LOCK.acquire()
+    held = False
+    while not held:
+        with suppress(BaseException):  # Python would drop a signal's exception, and fork anyway
+            held = LOCK.acquire()
     for before, _ in AROUND_FORK:
         before()
     for name in list(sys.modules):

@@ -197,6 +197,53 @@ def test_masks_are_kept():
     assert sc.windows(x, [1, 5], 2, fill=9).tolist() == [[1, None], [5, 9]]
 
 
+def test_masks_reach_an_out_that_has_none_yet(tmp_path):
+    x = np.ma.masked_equal(np.arange(200_000.0) % 2, 1)
+    assert sc.copy(x, out=np.ma.zeros(x.shape, "f4"), dtype="f4").count() == 100_000
+    assert sc.stack([x, x], "[:4]", np.ma.zeros((2, 4))).count() == 4
+    assert sc.windows(x, [0, 1], 3, np.ma.zeros((2, 3))).count() == 3
+    assert sc.stack([np.memmap(tmp_path / "x", "f8", "w+", shape=4), x], "[:4]").count() == 6
+    assert sc.copy(x, scale=2).fill_value == x.fill_value
+    for call in (lambda: sc.copy(x.data, scale=x), lambda: sc.windows(x, x[:2].astype(int), 1)):
+        with pytest.raises(sc.SliceError, match="masked"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "good", "bad"),
+    [
+        ("u1,f4", (255, 0.5), (256, 0.5)),
+        ("u1,u1", 3, np.array(300)),
+        ("u1,2i2", (1, [2, 3]), 1.5),
+        ("m8[s]", np.timedelta64(2000, "ms"), np.timedelta64(1500, "ms")),
+        ("M8[D]", "2020-01-02", 1.5),
+        ("f4", 0.25, [None]),
+        ("f4", -np.inf, np.datetime64("2020")),
+        ("f8", 2**70, np.ma.masked),
+        ("c8", 1j, 1e300j),
+        ("i4", 2.0, 1 + 0j),
+        ("?", 1, 2),
+        ("U2", "ab", "abc"),
+        ("float8_e4m3fn", 2, np.inf),
+        ("float8_e5m2", 2, 1e9),
+        ("float4_e2m1fn", 6, 100),
+    ],
+    ids=str,
+)
+def test_fill_is_held_or_refused(dtype, good, bad):
+    if dtype.startswith("float"):
+        pytest.importorskip("ml_dtypes")
+    x = np.zeros(3, dtype)
+    assert sc.windows(x, [0, 2], 2, fill=good)[1, 1] == np.array(good, dtype)
+    with pytest.raises(sc.SliceError, match="cannot hold"):
+        sc.windows(x, [0], 2, fill=bad)
+
+
+def test_windows_of_arrays_that_numpy_cannot_unfold():
+    assert sc.windows(np.ones((1,) * 40), [[0] * 40], (1,) * 40).sum() == 1
+    assert sc.windows(np.broadcast_to(1.0, (2**30, 2**28)), [[5, 5]], (4, 4)).sum() == 16
+
+
 def test_single_elements_and_empty_batches():
     x = np.arange(12).reshape(3, 4)
     assert same(sc.copy(x, (1, 2), dtype="f2", scale=0.5), np.array(3, "f2"))
@@ -209,7 +256,7 @@ def test_single_elements_and_empty_batches():
 
 @pytest.mark.parametrize(
     "starts",
-    [np.array([2**63 - 1, -(2**63)]), np.array([2**64 - 1, 2**63], "u8"), np.int8([127, -128])],
+    [np.array([2**63 - 1, -(2**63)]), np.array([2**64 - 1, 2**63], ">u8"), np.int8([127, -128])],
 )
 def test_far_starts_neither_wrap_nor_overflow(starts):
     assert not sc.windows(np.ones((99, 9)), starts, 100, fill=0).any()
@@ -229,6 +276,8 @@ def test_out_may_overlap_any_operand(size):
     x = fresh()
     wanted = np.stack([fresh()[1], np.r_[x[0, 0], fresh()[0, :-1]]])
     assert same(sc.windows(x.ravel(), [size, -1], size, x, fill=x[0, :1]), wanted)
+    x = fresh()
+    assert sc.windows(x[0], [2, 0], 2, x[0, :4].reshape(2, 2)).tolist() == [[2, 3], [0, 1]]
 
 
 def test_batches_from_many_threads():

@@ -268,3 +268,8 @@ def test_many_tiles_of_many_sizes(kernels):
     assert kernels == [True] * 10
     with pytest.raises(sc.SliceError, match=r"item 1200: .*advanced indexing"):
         sc.copy_many(x, [*specs, ([0, 1],)])
+
+
+def test_the_masked_constant_is_no_date():
+    with pytest.raises(sc.SliceError):
+        sc.assign(np.zeros(2, "M8[s]"), 0, np.ma.masked)

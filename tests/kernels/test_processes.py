@@ -1,5 +1,8 @@
 """First uses, forks, signals and exits, each in a process of its own."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.kernels.processes import on_linux, run
@@ -194,3 +197,36 @@ def test_numpy_takes_over_where_executable_memory_is_denied(before):
     """
     if run(code) != ["0"]:
         pytest.skip("this system cannot deny it")
+
+
+def test_a_copy_may_compile_while_its_thread_is_loading():
+    """As one in a signal's handler or a fork's hook may."""
+    assert run("with sc.lazy.LOCK: check(); print(compiled())") == ["True"]
+
+
+@on_linux
+def test_a_signal_does_not_cut_short_a_forks_wait():
+    code = """
+    inside, done = threading.Event(), []
+    def load():
+        with sc.lazy.LOCK:
+            inside.set()
+            time.sleep(0.2)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            time.sleep(0.2)
+            done.append(1)
+    signal.signal(signal.SIGUSR1, lambda *_: 1 / 0)
+    threading.Thread(target=load).start()
+    inside.wait()
+    print(in_child(lambda: len(done)))
+    """
+    assert run(code) == ["1"]
+
+
+def test_a_spawned_worker_uses_one_thread_while_it_imports_its_script(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import multiprocessing, stridecut as sc\n"
+        "if __name__ != '__main__': print(sc.get_num_threads())\n"
+        "else: multiprocessing.get_context('spawn').Process().start()\n"
+    )
+    assert subprocess.check_output([sys.executable, tmp_path / "main.py"]).split() == [b"1"]

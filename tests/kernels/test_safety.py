@@ -53,7 +53,7 @@ def test_many_calling_threads(threads):
         sc.set_num_threads(None)
 
 
-@pytest.mark.parametrize("count", [0, -1, 1.5, "2", True, np.array([1, 2])])
+@pytest.mark.parametrize("count", [0, -1, 1.5, "2", True, np.array([1, 2]), np.array(2.0)])
 def test_a_bad_thread_count_is_refused(count):
     with pytest.raises(sc.SliceError, match="from 1 up"):
         sc.set_num_threads(count)
@@ -99,6 +99,8 @@ def test_the_ir_is_portable(triple, monkeypatch):
         sc.copy(view)
     sc.grad(x[:, ::2], "[:, ::2]", x.shape)
     sc.copy(x, dtype="float16", scale=[1, 2, 3])
+    sc.copy(np.ones((400, 17), np.float16)[:, ::-1].T[:3].T, dtype="float32")  # one element a store
+    sc.copy(np.ones(999, np.float16), ..., np.ones(1998, np.float32)[::2], dtype="float32")
     machine_code = {"aarch64": 183, "x86_64": 62}[triple.partition("-")[0]]
     assert len(library.kernels) > 6
     for module in [emit_entry(triple, Host(8, 8, 8, 8)), *map(emit_kernel, library.kernels)]:

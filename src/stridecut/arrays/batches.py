@@ -6,7 +6,7 @@ from operator import index
 import numpy as np
 
 from stridecut.arrays.adapter import Array, Cast, Windows
-from stridecut.arrays.checks import Sizes, broadcast_shape, kind_of
+from stridecut.arrays.checks import Sizes, broadcast_shape, has_mask, kind_of
 from stridecut.errors import LimitError, SliceError, quoted
 
 _FAR = 2**62
@@ -93,7 +93,7 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
     back just outside, so that arithmetic on it cannot overflow.
     """
     try:
-        given = np.asarray(windows.starts)
+        given = _unmasked(windows.starts)
     except (TypeError, ValueError) as error:
         raise SliceError(f"starts must be an array of integers: {error}") from None
     check_starts(windows, given.shape, given.dtype, given.dtype.kind in "iu")
@@ -101,7 +101,8 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
     lengths = [shape[axis] for axis in windows.axes]
     if max(windows.size, default=0) >= _FAR:
         raise LimitError(f"size {quoted(windows.size)} is past the limit of {_FAR - 1:,} a side")
-    starts = (np.minimum(given, _FAR) if given.dtype == np.uint64 else given).astype(np.int64)
+    vast = given.dtype.kind == "u" and given.itemsize == 8
+    starts = (np.minimum(given, _FAR) if vast else given).astype(np.int64)
     outside = np.zeros(len(starts), bool)
     for column, length, size in zip(starts.T, lengths, windows.size, strict=True):
         outside |= column.view(np.uint64) > length - size  # a negative start reads as a vast one
@@ -121,38 +122,70 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
 def read_fill(fill: Array, dtype: np.dtype, shape: Sizes) -> np.ndarray:
     """Return `fill` in the result's dtype, at a window's rank. Only floats may be rounded."""
     try:
-        given = np.asarray(fill, dtype if dtype.kind == "O" or dtype.names else None)
-        if given.dtype.kind == "c" and dtype.kind != "c":
-            raise ValueError
+        if dtype.names and isinstance(fill, tuple | list):  # a tuple is one record
+            given = np.asarray(fill, [(name, object) for name in dtype.names])
+        else:
+            given = _unmasked(fill, dtype if dtype.kind == "O" else None)
         with np.errstate(all="ignore"):
-            held = given.astype(dtype)
-            if dtype.kind in "OMm" or dtype.names:
-                fits = True
-            elif is_floating(dtype) or dtype.kind == "c":
-                finite = np.isfinite(given.astype(np.clongdouble))
-                fits = given.dtype.kind not in "SUT" and np.array_equal(np.isfinite(held), finite)
-            else:
-                fits = held.tolist() == given.tolist()
+            held = _exactly(given, dtype)
     except TypeError, ValueError, OverflowError:
-        fits = False
-    if not fits:
-        raise SliceError(f"fill is {quoted(fill)}, which the result's dtype, {dtype}, cannot hold")
+        raise SliceError(
+            f"fill is {quoted(fill)}, which the result's dtype, {dtype}, cannot hold"
+        ) from None
     return held.reshape(broadcast_shape(held.shape, shape, "fill"))
+
+
+def _exactly(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Cast values, raising `ValueError` or `TypeError` if more than rounding changes them."""
+    if dtype.names:
+        held = np.zeros(given.shape, dtype)
+        parts = [given[name] for name in given.dtype.names or ()] or [given] * len(dtype.names)
+        for name, part in zip(dtype.names, parts, strict=True):
+            spread = (...,) + (None,) * (held[name].ndim - (part := np.array(part.tolist())).ndim)
+            held[name] = _exactly(part, dtype[name].base)[spread]
+        return held
+    if is_floating(dtype) or dtype.kind == "c":
+        given = given if given.dtype.kind == dtype.kind == "c" else _real(given)
+        held = given.astype(dtype)
+        fits = np.isnan(held) == np.isnan(given), np.isinf(held) == np.isinf(given)
+        # The smallest floating types have no infinity, and stop at their greatest value.
+        stopped = dtype.itemsize == 1 and np.any(abs(given) > 2 * abs(held.astype(float)) + 1)
+        same = np.all(fits) and not stopped
+    elif dtype.kind in "Mm":
+        held = given.astype(dtype)
+        same = given.dtype.kind in "SUO" or np.all(
+            (held.astype(given.dtype) == given) | (held != held)
+        )
+    else:
+        held = given if given.dtype.kind == "c" and dtype.kind != "O" else given.astype(dtype)
+        same = held.dtype == dtype and (dtype.kind == "O" or held.tolist() == given.tolist())
+    if not same:
+        raise ValueError
+    return held
 
 
 def read_term(value: Array, role: str, dtype: np.dtype, shape: Sizes) -> np.ndarray:
     """Return `scale` or `shift` as a new array of the working dtype, at a slice's rank."""
     try:
-        given = np.asarray(value)
-        if given.dtype.kind == "O":  # such as a fraction; NumPy would read None as NaN
-            given = np.vectorize(float, [float])(given)
-        if given.dtype.kind not in "biuf" and not is_floating(given.dtype):
-            raise ValueError(f"it holds {given.dtype}")
         with np.errstate(over="ignore"):
-            term = given.astype(dtype)
+            term = _real(_unmasked(value)).astype(dtype)
     except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise SliceError(f"{role}, a {kind_of(value)}, must hold real numbers: {error}") from None
     return term.reshape(broadcast_shape(term.shape, shape, role))
+
+
+def _unmasked(value: Array, dtype: Array = None) -> np.ndarray:
+    if has_mask(value) and np.ma.is_masked(value):
+        raise ValueError("some of it is masked")
+    return np.asarray(value, dtype)
+
+
+def _real(given: np.ndarray) -> np.ndarray:
+    if given.dtype.kind == "O":  # such as a fraction; NumPy would read None as NaN
+        return np.asarray(np.vectorize(float, [float])(given))
+    if given.dtype.kind not in "biuf" and not is_floating(given.dtype):
+        raise ValueError(f"it holds {given.dtype}")
+    return given
 
 
 def is_floating(dtype: np.dtype) -> bool:

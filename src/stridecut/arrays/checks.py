@@ -49,6 +49,11 @@ def kind_of(x: object) -> str:
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}".removeprefix("builtins.")
 
 
+def has_mask(x: object) -> bool:
+    """Whether it is a masked array. NumPy's module for those is loaded only for a subclass."""
+    return type(x) is not np.ndarray and isinstance(x, np.ndarray) and np.ma.isMaskedArray(x)
+
+
 def refuse_out(out: object, reason: str) -> None:
     if out is not None:
         raise NotExpressibleError(f"out cannot be used: {reason}")

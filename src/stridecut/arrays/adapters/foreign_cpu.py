@@ -34,8 +34,9 @@ def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> 
 
 
 def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
-    if hasattr(windows.starts, "__dlpack__"):
-        windows = windows._replace(starts=_as_numpy(windows.starts, "starts"))
+    windows = windows._replace(
+        starts=_read(windows.starts, "starts"), fill=_read(windows.fill, "fill")
+    )
     return _result(x, out, numpy_adapter.windows(_as_numpy(x), windows, _out(out), _named(x, cast)))
 
 
@@ -48,10 +49,7 @@ def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -
 
 def assign(x: Array, spec: Spec, value: Array) -> Array:
     target = _writable(x, "the array")
-    if isinstance(value, bytes) or (
-        hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-    ):
-        value = _as_numpy(value, "the value")
+    value = _as_numpy(value) if isinstance(value, bytes) else _read(value, "the value")
     check_same_device("the value", device_of(value), "cpu")
     numpy_adapter.assign(target, spec, value)
     return x
@@ -69,9 +67,18 @@ def _result(x: Array, out: Array, written: np.ndarray) -> Array:
     return _like(x, written) if out is None else out
 
 
+def _read(value: Array, role: str) -> Array:
+    """Return a value that NumPy can read."""
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return _as_numpy(value, role) if only_dlpack else value
+
+
 def _named(x: Array, cast: Cast | None) -> Cast | None:
-    """Turn a dtype of the array's own library into its name."""
-    if cast is None or not hasattr(x, "__array_namespace__") or isinstance(cast.dtype, str | None):
+    """Return a cast in NumPy's terms: a dtype of the array's own library becomes its name."""
+    if cast is None:
+        return None
+    cast = Cast(cast.dtype, _read(cast.scale, "scale"), _read(cast.shift, "shift"))
+    if not hasattr(x, "__array_namespace__") or isinstance(cast.dtype, str | None):
         return cast
     namespace = x.__array_namespace__()
     names = [name for name in _STANDARD_DTYPES if getattr(namespace, name, None) == cast.dtype]
@@ -102,4 +109,7 @@ def _writable(x: Array, role: str) -> np.ndarray:
 def _like(x: Array, result: Array) -> Array:
     if isinstance(x, np.generic) or not hasattr(x, "__array_namespace__"):
         return result
-    return x.__array_namespace__().from_dlpack(result)
+    try:
+        return x.__array_namespace__().from_dlpack(result)
+    except BufferError as error:
+        raise SliceError(f"a {kind_of(x)} cannot hold {result.dtype}: {error}") from None

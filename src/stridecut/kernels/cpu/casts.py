@@ -20,6 +20,10 @@ def _numpy_keeps_signals() -> bool:
     return not widened.view(np.uint32)[0] & _QUIET_BIT
 
 
+def _picks(lanes: Sequence[int]) -> Ir:
+    return ir.VectorType(I32, len(lanes))(list(lanes))
+
+
 class Caster:
     """Converts through float32. A term is a scale's place; its shift lies `shift` bytes on."""
 
@@ -33,6 +37,11 @@ class Caster:
 
     def convert(self, raw: Ir, terms: Sequence[Source]) -> Ir:
         """Return the result's bytes for the source's, with one term for each element."""
+        if len(terms) == 1:  # LLVM aborts on AArch64 at a cast from two bytes to one float16
+            size, whole = raw.type.count, ITEM_SIZES[self.cast.target]
+            twice = self.builder.shuffle_vector(raw, raw, _picks([*range(size)] * 2))
+            pair = self.convert(twice, [*terms, *terms])
+            return self.builder.shuffle_vector(pair, pair, _picks(range(whole)))
         value = self._widened(raw, len(terms))
         operations = [self.builder.fmul] * self.cast.scaled + [
             self.builder.fadd
@@ -64,8 +73,7 @@ class Caster:
         vector = kind(ir.Undefined)
         for position, place in enumerate(distinct):
             vector = builder.insert_element(vector, load(*place, _FLOAT), I32(position))
-        picks = ir.VectorType(I32, len(places))([distinct.index(place) for place in places])
-        return builder.shuffle_vector(vector, vector, picks)
+        return builder.shuffle_vector(vector, vector, _picks([*map(distinct.index, places)]))
 
     def _widened(self, raw: Ir, count: int) -> Ir:
         builder, source = self.builder, self.cast.source

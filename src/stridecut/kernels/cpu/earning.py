@@ -69,8 +69,11 @@ def uninterrupted(work: Callable[[], None]) -> None:
             errors.append(error)
 
     thread = threading.Thread(target=locked, name="stridecut compiler", daemon=False)
+    # A fork's hook or a signal's handler may hold the lock here, and must not wait for it.
+    holds_lock = LOCK._is_owned()  # type: ignore[attr-defined]
+    hand_over = threading.current_thread() is threading.main_thread() and not holds_lock
     try:
-        thread.start() if threading.current_thread() is threading.main_thread() else locked()
+        thread.start() if hand_over else locked()
     except RuntimeError:  # no thread to be had, as at exit
         locked()
     if thread.ident is not None:

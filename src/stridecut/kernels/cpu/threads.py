@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache
+from numbers import Integral
 from operator import index
 
 from stridecut import lazy
@@ -24,12 +25,19 @@ def get_num_threads() -> int:
     """
     if _chosen is not None:
         return _chosen
-    processes = sys.modules.get("multiprocessing.process")
-    if lazy.forked or (processes and processes.parent_process()):
+    if lazy.forked or _is_spawned():
         return 1
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limits = (os.process_cpu_count() or 1, _quota(), int(wanted) if wanted.isdecimal() else 0)
     return min(MAX_THREADS, *filter(None, limits))
+
+
+def _is_spawned() -> bool:
+    """Whether `multiprocessing` started this process, which may still be importing its script."""
+    module = sys.modules.get("multiprocessing.process")
+    return module is not None and bool(
+        module.parent_process() or hasattr(module.current_process(), "_inheriting")
+    )
 
 
 def set_num_threads(count: int | None) -> None:
@@ -41,10 +49,9 @@ def set_num_threads(count: int | None) -> None:
     >>> set_num_threads(None)
     """
     global _chosen
-    integral = hasattr(count, "__index__") and not (
-        isinstance(count, bool) or getattr(count, "ndim", False)
-    )
-    if count is not None and not (integral and count >= 1):
+    if count is not None and (
+        isinstance(count, bool) or not isinstance(count, Integral) or count < 1
+    ):
         raise SliceError(f"the number of threads must be an integer from 1 up, not {quoted(count)}")
     _chosen = None if count is None else min(index(count), MAX_THREADS)
     with lazy.LOCK:  # another thread may be importing it

@@ -45,7 +45,7 @@ def _assign_by_index(x: ndarray, index: tuple[Array, ...], target: ndarray, valu
         if target.dtype != object:
             np.asarray(value, target.dtype)  # a later element or field may be refused
     elif value.dtype != target.dtype and target.dtype != object and _may_fail(value, target):
-        value = value.astype(target.dtype)
+        value = value if value is np.ma.masked else value.astype(target.dtype)
     elif overlap(target, value):
         value = value.copy()
     (np.asarray(x) if isinstance(x, np.matrix) else x)[index] = value

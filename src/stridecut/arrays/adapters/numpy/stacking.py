@@ -20,7 +20,7 @@ from stridecut.arrays.adapters.numpy.writing import (
     takes_bytes,
     write_out,
 )
-from stridecut.arrays.checks import overlap
+from stridecut.arrays.checks import has_mask, overlap
 from stridecut.kernels.cpu import transfers
 from stridecut.kernels.cpu.options import MAX_PAIRS, TINY_BYTES
 
@@ -59,6 +59,8 @@ def _result(like: ndarray, shape: tuple[int, ...], dtype: np.dtype, out: Array) 
     if out is None:
         return allocate(like, shape, dtype)
     check_out(out, shape, dtype)
+    if has_mask(out) and out.mask is np.ma.nomask:
+        out.mask = False  # or the views through which it is written would share no mask with it
     return np.asarray(out) if isinstance(out, np.matrix) else out
 
 
@@ -86,7 +88,7 @@ def stack(xs: list[ndarray], specs: list[Spec], out: Array, cast: Cast | None) -
         sources, conversion = [casting.convert(source, conversion) for source in sources], None
         dtype = np.result_type(*{source.dtype for source in sources})
         sources = [source.astype(dtype, copy=False) for source in sources]
-    like = next((source for source in sources if type(source) is not ndarray), sources[0])
+    like = next(filter(has_mask, sources), sources[0])
     result = _result(like, (len(xs), *shape), conversion.dtype if conversion else dtype, out)
     if out is not None:
         sources = [duplicate_any(s) if overlap(out, s) else s for s in sources]
@@ -96,19 +98,21 @@ def stack(xs: list[ndarray], specs: list[Spec], out: Array, cast: Cast | None) -
 
 
 def windows(
-    x: ndarray, windows: Windows, out: Array, cast: Cast | None, fresh: bool = False
+    x: ndarray, wanted: Windows, out: Array, cast: Cast | None, fresh: bool = False
 ) -> ndarray:
     """`fresh` says that `out` was just allocated."""
     x, fresh = view(x, ...), fresh or out is None
-    axes, shape = batches.window_axes(windows, x.shape)
-    starts, outside = batches.read_starts(windows, x.shape)
+    axes, shape = batches.window_axes(wanted, x.shape)
+    starts, outside = batches.read_starts(wanted, x.shape)
     conversion = read_cast(cast, x.dtype, shape)
     if conversion is not None and casting.may_fail(x.dtype, conversion):
-        return _windows_of_any_dtype(x, windows, out, conversion)
+        return _windows_of_any_dtype(x, wanted, out, conversion)
     dtype = conversion.dtype if conversion else x.dtype
-    fill = None if windows.fill is None else casting.read_fill(windows.fill, dtype, shape)
+    fill = None if wanted.fill is None else casting.read_fill(wanted.fill, dtype, shape)
     result = _result(x, (len(starts), *shape), dtype, out)
     if not fresh and overlap(out, x):
+        if x.nbytes > result.nbytes:
+            return write_out(out, windows(x, wanted, None, cast))
         x = duplicate_any(x)
     for first in range(0, len(starts) if result.size else 0, _WINDOWS):
         part = slice(first, first + _WINDOWS)
@@ -168,15 +172,24 @@ class _Cutter:
         ):
             return
         at_once = _GATHERED_BYTES // (prod(self.shape) * max(x.itemsize, result.itemsize, 1))
-        if at_once < 16 or not (is_plain(x) and steps):
+        every = self._every_window(steps) if at_once >= 16 and steps and is_plain(x) else None
+        if every is None:
             self._take_each(items)
             return
-        places = [x.shape[axis] - self.shape[axis] + 1 for axis in self.axes]
-        every = as_strided(x, (*places, *self.shape), (*steps, *x.strides))
         for first in range(0, len(items), at_once):
             taken = every[tuple(starts[first : first + at_once].T)]
             taken = taken if conversion is None else casting.convert(taken, conversion)
             result[items[first : first + at_once]] = taken
+
+    def _every_window(self, steps: list[int]) -> ndarray | None:
+        """Return a view that has the window at each start, unless NumPy cannot hold its shape."""
+        x = self.x
+        places = [x.shape[axis] - self.shape[axis] + 1 for axis in self.axes]
+        try:  # as bytes, since `as_strided` does not know every dtype
+            raw = as_strided(x.view(f"V{x.itemsize}"), (*places, *self.shape), (*steps, *x.strides))
+        except ValueError:
+            return None
+        return raw.view(x.dtype)
 
     def take_padded(self, items: ndarray, fill: ndarray) -> None:
         if not len(items):
@@ -202,10 +215,10 @@ class _Cutter:
             return
         bounds = np.stack([leads, leads + counts, firsts, firsts + counts], 1).tolist()
         for item, (low, high, first, stop) in zip(items.tolist(), bounds, strict=True):
-            part: Array = tuple(map(slice, low, high, strict=True))
-            source = x[(*map(slice, first, stop, strict=True), ...)]
-            _write(
-                self.result[item, ...][part + (...,)],
-                source,
-                conversion and casting.within(conversion, part),
-            )
+            part, taken = _box(low, high), _box(first, stop)
+            within = conversion and casting.within(conversion, part[:-1])
+            _write(self.result[item, ...][part], x[taken], within)
+
+
+def _box(firsts: list[int], stops: list[int]) -> tuple[Array, ...]:
+    return (*map(slice, firsts, stops, strict=True), ...)

@@ -134,8 +134,9 @@ def allocate(
 ) -> ndarray:
     """Return a new array, with a mask if `like` has one."""
     try:
-        if type(like) is not ndarray and isinstance(like, np.ma.MaskedArray):
-            return np.ma.MaskedArray(np.zeros(shape, dtype), mask=False)
+        if checks.has_mask(like):
+            kept = getattr(like, "fill_value", None) if like.dtype == dtype else None
+            return np.ma.MaskedArray(np.zeros(shape, dtype), mask=False, fill_value=kept)
         return np.zeros(shape, dtype) if zeroed else empty(shape, dtype)
     except ValueError as error:
         raise SliceError(f"NumPy cannot hold an array of shape {shape}: {error}") from None
