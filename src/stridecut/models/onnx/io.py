@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import count
@@ -67,11 +67,21 @@ def load(model: ModelLike) -> Model:
     return Model(proto, path)
 
 
-def load_to_change(model: ModelLike) -> Model:
+def load_copy(model: ModelLike) -> Model:
     """Like `load`, but a model that the caller holds is copied."""
     loaded = load(model)
     is_ours = isinstance(model, str | os.PathLike)
     return loaded if is_ours else Model(deepcopy(loaded.proto), loaded.path)
+
+
+def load_to_change(model: ModelLike) -> Model:
+    """Like `load_copy`, with the nodes put in order, on which every rewrite counts."""
+    loaded = load_copy(model)
+    for body in bodies(loaded.proto):
+        nodes = in_order(body.node[:])
+        places = {id(node): place for place, node in enumerate(nodes)}
+        body.node.sort(key=lambda node, places=places: places[id(node)])
+    return loaded
 
 
 def _check_whole(proto: ModelProto, name: str) -> None:
@@ -101,6 +111,36 @@ def nested(outermost: Iterable[BodyProto]) -> Iterator[BodyProto]:
         body = pending.pop()
         yield body
         pending += [graph for node in body.node if node.attribute for _, graph in subgraphs(node)]
+
+
+def _captured(node: NodeProto) -> Iterator[str]:
+    """Yield a node's inputs, and the names that its subgraphs take from outside."""
+    yield from node.input
+    for _, graph in subgraphs(node):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update([name for inner in graph.node for name in inner.output])
+        read = [name for inner in graph.node for name in _captured(inner)]
+        read += [value.name for value in graph.output]
+        yield from [name for name in read if name not in own]
+
+
+def in_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """Return the nodes with each after those that it reads, and otherwise as they stand.
+
+    ONNX demands that order, but onnxruntime does not, and its tools do not always keep it.
+    """
+    makers = {name: i for i, node in enumerate(nodes) for name in node.output if name}
+    ordered, seen = [], set()
+    pending = [(i, False) for i in reversed(range(len(nodes)))]
+    while pending:
+        i, is_ready = pending.pop()
+        if is_ready:
+            ordered.append(nodes[i])
+        elif i not in seen:
+            seen.add(i)
+            pending.append((i, True))
+            pending += [(makers[name], False) for name in _captured(nodes[i]) if name in makers]
+    return ordered
 
 
 def _tensors(proto: ModelProto) -> Iterator[TensorProto]:

@@ -1,5 +1,7 @@
 """Subgraphs and local functions."""
 
+import random
+
 import onnx
 import pytest
 
@@ -148,3 +150,24 @@ def test_calls_that_look_alike_are_analysed_once(op, expected):
             f"{FUNCTION} f{i} (v) => (w) {{ t = local.f{i - 1}(v)\n w = local.f{i - 1}(t) }}"
         )
     assert shape_text(program("float[n] x", "y = local.f39(x)", functions=functions)) == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nodes_may_stand_in_any_order_as_onnxruntimes_quantiser_leaves_them(seed):
+    choice = branches("c", "u = Neg(t); p = Abs(u)", "q = Neg(t)").replace("y =", "v =")
+    nodes = f"s = Concat<axis = 0>(x, x); t = Slice(s, #[0], #[3]); {choice}; y = Relu(v)"
+    model = program("bool c, float[n] x", nodes)
+    (held,) = [node for node in model.graph.node if node.op_type == "If"]
+    rng = random.Random(seed)
+    for graph in (held.attribute[0].g, model.graph):
+        graph.node.sort(key=lambda _: rng.random())
+    assert shape_text(model) == "min(2*n, 3)"
+
+
+def test_a_name_of_a_branchs_own_does_not_change_the_order():
+    choice = branches("c", "u = Neg(x); p = Abs(u)", "q = Neg(x)").replace("y =", "v =")
+    assert shape_text(program("bool c, float[n] x", f"{choice}; u = Neg(v); y = Abs(u)")) == "n"
+
+
+def test_nodes_that_read_each_other_have_no_shape():
+    assert shape_text(program("float[n] x", "t = Add(x, y); y = Neg(t)")) is None

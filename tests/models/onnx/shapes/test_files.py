@@ -9,10 +9,10 @@ import pytest
 from onnx import numpy_helper
 
 from stridecut import SliceError
-from stridecut.models import shapes
+from stridecut.models import shapes, simplify
 from stridecut.models.onnx import io
 from tests.models.onnx.shapes import test_control_flow as flow
-from tests.models.onnx.shapes.execution import DATA, open_session, program
+from tests.models.onnx.shapes.execution import DATA, open_session, program, recorded_feeds
 from tests.models.onnx.shapes.test_ops import FROM_DATA, RESOLVED
 
 WEIGHTS = np.arange(2_000, dtype=np.float32)
@@ -234,3 +234,13 @@ def test_malformed_nodes_never_stop_the_run():
         else:
             node.input[:] = rng.choices(["x", "c0", "y", ""], k=rng.randrange(4))
         assert set(shapes(model).tensors) >= {"x", "y"}
+
+
+def test_a_model_whose_nodes_are_out_of_order_still_runs_after_a_rewrite():
+    model, rng = onnx.load(DATA / "gpt2_ts.onnx"), random.Random(0)
+    model.graph.node.sort(key=lambda _: rng.random())
+    feeds = next(recorded_feeds(DATA / "gpt2_ts.inputs.json"))
+    rewritten = simplify(model).model
+    onnx.checker.check_model(rewritten)
+    before, after = (open_session(m).run(None, feeds)[0] for m in (model, rewritten))
+    np.testing.assert_array_equal(after, before)

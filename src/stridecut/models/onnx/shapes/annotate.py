@@ -12,7 +12,7 @@ from onnx import ModelProto
 from stridecut.core.scope import Shape
 from stridecut.errors import quoted
 from stridecut.models.onnx.graph import op_name
-from stridecut.models.onnx.io import ModelLike, load, load_to_change, save
+from stridecut.models.onnx.io import ModelLike, load, load_copy, save
 from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.onnx.shapes.loading import kept_loadable
 from stridecut.models.onnx.shapes.results import Analysis, Loss, NodeRequirement, Tensor
@@ -134,7 +134,7 @@ def shapes(
     output y: [min(n, 4)]
     resolved 1 of 1 dimensions in 1 tensors
     """
-    loaded = load(model) if in_place else load_to_change(model)
+    loaded = load(model) if in_place else load_copy(model)
     analysis = analyse(loaded, assume, trust=True)
     writer = Writer(analysis)
     with kept_loadable(analysis):

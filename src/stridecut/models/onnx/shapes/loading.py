@@ -14,7 +14,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto, helper
 
 from stridecut.models.onnx.graph import reads
-from stridecut.models.onnx.io import BodyProto, nested, subgraphs
+from stridecut.models.onnx.io import BodyProto, in_order, nested, subgraphs
 from stridecut.models.onnx.shapes.results import OPAQUE, Analysis, Tensor
 from stridecut.models.onnx.shapes.rules.call import numbers
 from stridecut.models.onnx.shapes.rules.fallback import static_type
@@ -60,7 +60,7 @@ def _annotations(graphs: Iterable[GraphProto]) -> list[ValueInfoProto]:
 def _upstream(graph: GraphProto, last: NodeProto) -> set[str]:
     """Return all that a node depends on: a runtime would infer its inputs from any of them."""
     names = set(reads(last))
-    for node in reversed(graph.node):
+    for node in reversed(in_order(graph.node)):
         if not names.isdisjoint(node.output):
             names.update(reads(node))
     return names

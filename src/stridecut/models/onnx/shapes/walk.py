@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import chain, repeat, zip_longest
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, FunctionProto, OperatorSetIdProto, ValueInfoProto
+from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, ValueInfoProto
 
 from stridecut.core.index import MAX_RANK
 from stridecut.core.scope import Shape
 from stridecut.errors import LimitError
-from stridecut.models.onnx.io import BodyProto
+from stridecut.models.onnx.io import BodyProto, in_order
 from stridecut.models.onnx.shapes import constants
 from stridecut.models.onnx.shapes.cases import least_sizes, shorten_cases
 from stridecut.models.onnx.shapes.control import CONTROL_FLOW
@@ -222,11 +222,12 @@ class Walk:
         self.frames.pop()
         return [body.tensor(name) for name in function.output]
 
-    def _nodes(self, body: Body, size_facts: SizeFacts) -> None:
+    def _nodes(self, body: Body, size_facts: SizeFacts, ordered: Sequence[NodeProto] = ()) -> None:
         """Analyse a body's nodes. Most repeat an earlier one, so this loop sets the speed."""
         tensors, model, opset = body.tensors, self.analysis.model, body.opset
         _, arguments, absent = self.frames[-1]
-        for node in body.proto.node[:]:  # protobuf slices its lists faster than it iterates
+        nodes = iter(ordered or body.proto.node[:])  # protobuf slices faster than it iterates
+        for node in nodes:
             op, domain, names = node.op_type, node.domain, node.output[:]
             attributes = node.attribute[:]
             if arguments is not None:
@@ -245,6 +246,8 @@ class Walk:
                 key = (op, domain, node.overload, opset, len(names), *settings, *map(id, inputs))
                 result = size_facts.results.get(key)
             if result is None:
+                if not ordered and (key is None or OPAQUE in inputs):  # it may read a later node
+                    return self._nodes(body, size_facts, in_order([node, *nodes]))
                 named = {attribute.name: attribute for attribute in attributes}
                 call = Call(node, inputs, named, body, size_facts, self.analysis)
                 outputs = self._outputs(call, key)
@@ -254,6 +257,7 @@ class Walk:
                     self.analysis.slices.append(result.slice._replace(node=node, body=body))
             tensors.update(zip(names, outputs, strict=False))
             tensors.pop("", None)
+        return None
 
     def _outputs(self, call: Call, key: object) -> list[Tensor]:
         """Return a tensor for each output. `key` is `None` for a node that holds graphs."""
