@@ -78,3 +78,34 @@ def test_a_refused_slice_that_changes_nothing_is_to_be_removed():
     body = cut("y", "x", [0], [1], [1], [2])
     assert findings([2, 1], body, "ncnn")[0].message.endswith("as written; remove it")
     assert not findings([2, 1], body, "torch")
+
+
+def test_a_slice_of_everything_must_still_have_a_rank_that_the_target_takes():
+    for shape in ([2, 3], [2] * 5):
+        [found] = findings(shape, cut("y", "x", [0], [MAX], [1]), "tensorrt:dla")
+        assert found.message.endswith("remove it")
+
+
+@pytest.mark.parametrize(
+    ("begin", "end", "ok"), [(-1, 0, False), (2, 5, False), (2, 3, True), (-1, 6, True)]
+)
+def test_nnapi_shrinks_only_a_range_of_one_element(begin, end, ok, tmp_path):
+    bounds = [0, begin, 0], [1, end, 4], [1, 1, 1]
+    path = tflite_model(tmp_path / "m.tflite", [1, 6, 4], [1, 4], *bounds, ShrinkAxisMask=2)
+    assert models.check(path, target="tflite:nnapi").ok == ok
+
+
+def test_the_gpu_delegate_has_no_strided_slice_of_the_first_of_three_axes(tmp_path):
+    path = tflite_model(tmp_path / "m.tflite", [3, 6, 4], [2, 6, 4], [1, 0, 0], [3, 6, 4], [1] * 3)
+    [error] = models.check(path, target="tflite:gpu").errors
+    assert "use tflite.Slice(" in error.message
+    assert not findings([3, 6, 4], cut("y", "x", [1], [3], [0]), "tflite:gpu")
+    assert findings([3, 6, 4], cut("y", "x", [1, 0], [3, 1], [0, 1], [1, 2]), "tflite:gpu")
+
+
+@pytest.mark.parametrize("target", ["tflite:gpu", "tflite:nnapi"])
+def test_no_delegate_takes_the_last_step_of_an_lstm_as_keras_writes_it(target):
+    assert (
+        "x[:, -1] as written"
+        in models.check(DATA / "keras_lstm.tflite", target=target).errors[0].message
+    )

@@ -11,18 +11,30 @@ from stridecut.api.convert import convert
 from stridecut.api.infer import shape_after
 from stridecut.api.reading import read
 from stridecut.api.spec import Chain
+from stridecut.core.clamp import range_count
 from stridecut.core.index import WHOLE, Range, expand
 from stridecut.core.scope import Indeterminate, Scope, Shape, mentions_placeholder
 from stridecut.dialects.base import registry
-from stridecut.dialects.base.op import Op
+from stridecut.dialects.base.op import Op, items
 from stridecut.dialects.numpy import BasicIndex, Unsqueeze
+from stridecut.dialects.tflite import StridedSlice
 from stridecut.errors import InvalidSliceError, NotExpressibleError, UndefinedSliceError
 from stridecut.models.conditions import compact, never, plainly
 from stridecut.models.faults import least_rank
 from stridecut.models.notation import python_of
 from stridecut.models.report import Finding, Severity
 from stridecut.models.slices import ModelSlice, ModelSlices, output_shape
-from stridecut.symbolic import Bool, Facts, Symbol, Undecided, all_of, eq, substitute, symbols_of
+from stridecut.symbolic import (
+    Bool,
+    Facts,
+    Int,
+    Symbol,
+    Undecided,
+    all_of,
+    eq,
+    substitute,
+    symbols_of,
+)
 
 FIXED_SIZES_ONLY = "it takes only inputs of a fixed size"
 ORDINARY_SIZE = 64
@@ -31,8 +43,6 @@ _CONVERTER_RANKS = {"tflite": 6}
 """Where the converter that makes a target's files stops short of its runtime."""
 _WITH_BATCH = ("ncnn",)
 """The targets that keep a model's first axis outside their tensors."""
-_PROFILE_REFUSES = ("ellipsis_mask", "offset")
-"""Attributes of TFLite's own op that none of its delegates takes."""
 
 
 class Obstacle(NamedTuple):
@@ -136,7 +146,6 @@ class TargetRules:
             return Obstacle(FIXED_SIZES_ONLY, certain=certain)
         if self.max_rank < min(len(shape), self.limits.max_rank):
             return Obstacle(f"its converter takes rank {self.max_rank} at most")
-        written = op
         if self._batch and len(shape) == self.max_rank and index[0] == WHOLE:
             op, shape = BasicIndex.of(index[1:]), shape[1:]
         try:
@@ -146,16 +155,23 @@ class TargetRules:
         if self.limits.drops_leading_ones and len(ops) == 2 and type(ops[1]) is Unsqueeze:
             ops = ops if None in index else ops[:1]  # it does not tell such axes from none
         flips = [op.name for op in ops] == ["flip"] and self.has_flip
-        if (flips or not ops) and len(shape) > self.limits.max_rank:
+        if flips and len(shape) > self.limits.max_rank:
             return Obstacle(f"it takes rank {self.limits.max_rank} at most")
         # `convert` splits a slice to be safe at any bound, but one op takes what runs really give.
         few = len(ops) <= 1 or any([facts.bounds(Symbol(name))[0] < 0 for name in op.symbols])
         direct = flips or (few and not any(op.name in _HELPERS for op in ops))
-        steps = {entry.step for entry in index if type(entry) is Range}
+        # `convert` also leaves out what makes no difference, and the target does not.
+        steps = {entry.step for entry in index if type(entry) is Range} - {1}
         steps -= {-1} if self.has_flip and (flips or not ops) else set()
-        if direct and not any(map(self.lacks, steps)) and not self._misspelt(written, index, shape):
-            return None
-        return Obstacle(replacement=tuple(map(repr, ops)))
+        own = op if self._framework == "tflite" and type(op) is StridedSlice else None
+        cuts_first = len(shape) in self.limits.whole_first_axis and after[:1] != shape[:1]
+        refused = (
+            any(map(self.lacks, steps))
+            or not (ops or self.limits.min_rank <= len(shape) <= self.limits.max_rank)
+            or (cuts_first and (own or steps))
+            or (own and self._misspelt(own, shape, scope))
+        )
+        return None if direct and not refused else Obstacle(replacement=tuple(map(repr, ops)))
 
     def _reason(self, refusal: NotExpressibleError, filled: bool) -> str:
         """Restate `convert`'s refusal without its advice, which is about options of its own."""
@@ -163,18 +179,18 @@ class TargetRules:
             return "the result can be empty, and it has no empty tensors"
         return str(refusal).partition(";")[0]
 
-    def _misspelt(self, op: Op, index: tuple[object, ...], shape: Shape) -> bool:
-        """A delegate gets its framework's own op unconverted, and may refuse the way it is put."""
-        if self._framework == "onnx" or not op.name.startswith(f"{self._framework}."):
-            return False
-        ranges = zip([entry for entry in index if entry is not None], shape, strict=True)
+    def _misspelt(self, op: StridedSlice, shape: Shape, scope: Scope) -> bool:
+        """A delegate gets TFLite's own op unconverted, and may refuse the way it is put."""
+        if op.ellipsis_mask or op.new_axis_mask or op.offset:
+            return True
+        index = expand(read(op, shape, scope), len(shape))
         outside = any(
             type(bound) is int and type(size) is int and not -size <= bound <= size
-            for entry, size in ranges
+            for entry, size in zip(index, shape, strict=True)
             for bound in (entry[:2] if type(entry) is Range else ())
         )
-        refused = ":" in self.name and any(op.attrs.get(key) for key in _PROFILE_REFUSES)
-        return refused or (outside and not self.limits.clamps)
+        wide = any([_shrinks_badly(op, axis, size, scope.facts) for axis, size in enumerate(shape)])
+        return wide or (outside and not self.limits.clamps)
 
     def least_sizes(self, slices: Iterable[ModelSlice], facts: Facts) -> list[Bool]:
         """Return conditions on the model's input sizes under which no slice is empty."""
@@ -220,6 +236,19 @@ class TargetRules:
                 )
         taken = wanted and self.takes(ModelSlice(op, shape, facts.assume(all_of(wanted))))
         return joined(wanted) if taken else None
+
+
+def _shrinks_badly(op: StridedSlice, axis: int, size: Int, facts: Facts) -> bool:
+    """NNAPI shrinks only a forward range of one element, which -1:0 is not."""
+    lists = [items(bounds, op.length() or 0) for bounds in (op.begin, op.end, op.strides)]
+    match [bound for bounds in lists for bound in bounds[axis : axis + 1]]:
+        case int(begin), int(end), int(step) if op.shrink_axis_mask >> axis & 1:
+            start = None if op.begin_mask >> axis & 1 else begin
+            stop = None if op.end_mask >> axis & 1 else end
+            return step < 0 or not facts.possible(
+                eq(range_count(facts, size, start, stop, step), 1)
+            )
+    return False
 
 
 def _with_names(op: Op, facts: Facts) -> tuple[Op, Facts]:
