@@ -89,17 +89,21 @@ def test_long_runs_are_right_whether_or_not_they_can_pass_the_cache(
     assert_same(load_file("out.safetensors")["in"], x[:, :2:-1])
 
 
-PEAK = """
+# The first cut loads the compiler, whose size depends on the machine.
+PEAK_GROWTH = """
 import re, stridecut.files
-stridecut.files.cut("in.npy", "[:, ::-64]", "out.npy")
-print(int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10)
+def peak_after(spec):
+    stridecut.files.cut("in.npy", spec, "out.npy")
+    return int(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1]) << 10
+before = peak_after("[:, :-4000000:-64]")
+print(peak_after("[:, ::-64]") - before)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_is_bounded_for_one_long_row():
     np.lib.format.open_memmap("in.npy", "w+", "u1", (1, 300_000_000))[0, -1] = 7
-    assert int(subprocess.check_output([sys.executable, "-c", PEAK])) < 200_000_000
+    assert int(subprocess.check_output([sys.executable, "-c", PEAK_GROWTH])) < 70_000_000
     assert np.load("out.npy")[0, :2].tolist() == [7, 0]
     os.remove("in.npy")
 
