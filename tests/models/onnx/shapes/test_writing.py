@@ -36,6 +36,9 @@ def written(model, name="y"):
     [
         ("y = Concat<axis = 0>(x, x)", ["frames", "width"], ["frames", "width"]),
         ("y = Concat<axis = 0>(x, x)", ["Concaty_dim_0", "unk__7"], ["2*n", 4]),
+        ("y = Concat<axis = 0>(x, x)", ["time (s)", "out_dim_1"], ["time (s)", "out_dim_1"]),
+        ("y = Concat<axis = 0>(x, x)", ["H/8", "past + new"], ["H/8", "past + new"]),
+        ("y = Concat<axis = 0>(x, x)", ["2*s77", "n/2 + unk__3"], ["2*n", 4]),
         ("y = Concat<axis = 0>(x, x)", ["n", 5], ["2*n", 4]),
         ("y = Concat<axis = 0>(x, x)", ["n + n", None], ["n + n", 4]),
         ("y = Concat<axis = 0>(x, x)", ["side", "side"], ["2*n", 4]),

@@ -16,7 +16,8 @@ type Sizes = tuple[int | Expr | None, ...]
 
 _OUR_FRESH = re.compile(r"\bunk\d+(_\d+)?\b")
 # What exporters and other inference tools call an axis that they know nothing of.
-_GENERATED = re.compile(r"unk__\d+|.+_dim_\d+|.+_o\d+__?d\d+|_d\d+|u\d+")
+_GENERATED = re.compile(r"unk__\d+|[A-Z][A-Za-z].+_dim_\d+|.+_o\d+__?d\d+|_d\d+|u\d+")
+_TRACED = re.compile(r"s\d+")  # PyTorch's own name for an input size
 
 
 class Writer:
@@ -54,6 +55,16 @@ class Writer:
         if not isinstance(label, str) or label in ANONYMOUS or self.symbols.read(dim) is not None:
             return False
         return label not in self._disputed and not _OUR_FRESH.search(label)
+
+    def _is_generated(self, label: str) -> bool:
+        """Whether a label is a tool's placeholder or formula, and no name that anyone chose."""
+        words = re.findall(r"\w+", label) if re.search(r"[(*/+]", label) else []
+        return bool(_GENERATED.fullmatch(label)) or any(
+            [
+                w in self.symbols.axes or _GENERATED.fullmatch(w) or _TRACED.fullmatch(w)
+                for w in words
+            ]
+        )
 
     def named(self, size: Int) -> Int:
         """Return a size with the file's names in place of fresh symbols."""
@@ -159,9 +170,7 @@ class Writer:
         if is_determined and not is_output:
             return False
         if self._is_name(dim):
-            # Arithmetic on names of no input is another tool's, and no name that anyone chose.
-            made_up = _GENERATED.fullmatch(dim.dim_param) or re.search(r"[(*/+]", dim.dim_param)
-            return not (is_determined and made_up)
+            return not (is_determined and self._is_generated(dim.dim_param))
         if (
             size is None
             or (claim := self.symbols.read(dim)) is None
