@@ -7,6 +7,7 @@ from copy import deepcopy
 from functools import partial
 from itertools import count
 from math import prod
+from mmap import ACCESS_COPY, mmap
 from pathlib import Path
 from stat import S_ISREG
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,6 +24,7 @@ _MAX_MESSAGE = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 2**16  # lets every platform map the data
 _MIN_SPILL = 1_024
 _CHUNK = 2**20
+_BYTES_PER_VISIT = 4_096  # searched in about the time that a visit to one node takes
 
 
 class Model(NamedTuple):
@@ -56,13 +58,15 @@ def load(model: ModelLike) -> Model:
     path, name = Path(model), shown(model)
     if path.stat().st_size > _MAX_MESSAGE:
         raise SliceError(f"{name} is not an ONNX model: one holds at most 2 GB in its own file")
-    content = path.read_bytes()
-    try:
-        proto = onnx.ModelProto.FromString(content)
-    except DecodeError, UnicodeDecodeError:
+    try:  # a mapping saves one of the two copies of the weights
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_COPY) as content:
+            with memoryview(content) as view:
+                proto = onnx.ModelProto.FromString(view)
+            may_be_external = _may_be_external(proto, content)
+    except DecodeError, ValueError:  # an empty file cannot be mapped
         raise SliceError(f"{name} is not an ONNX model, or it is truncated") from None
     _check_whole(proto, name)
-    for location in {place.location for _, place in _external(proto, content)}:
+    for location in {place.location for _, place in _external(proto)} if may_be_external else ():
         _data_file(path, location)
     return Model(proto, path)
 
@@ -186,10 +190,12 @@ def _place(tensor: TensorProto) -> _Place:
     return _Place(location, offset, length)
 
 
-def _external(proto: ModelProto, content: bytes | None) -> list[tuple[TensorProto, _Place]]:
-    """Return the external tensors of a model, which may be given in serialised form too."""
-    if content is not None and b"location" not in content:  # quicker than visiting every node
-        return []
+def _may_be_external(proto: ModelProto, content: mmap) -> bool:
+    """Rule out external data by a search of the file, where that beats visiting every node."""
+    return len(content) > _BYTES_PER_VISIT * len(proto.graph.node) or content.find(b"location") >= 0
+
+
+def _external(proto: ModelProto) -> list[tuple[TensorProto, _Place]]:
     return [(tensor, _place(tensor)) for tensor in _tensors(proto) if is_external(tensor)]
 
 
@@ -229,7 +235,7 @@ def save(proto: ModelProto, output: str | os.PathLike[str], source: Path | None 
     Replaces neither the source, nor its data, nor any earlier data file.
     """
     target, content = Path(output), _serialised(proto)
-    external = _external(proto, content)
+    external = _external(proto)
     files = _data_files(external, source)
     inputs = [source, *files.values()] if source else []
     (real,) = check_outputs([target], *inputs)
