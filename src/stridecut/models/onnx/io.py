@@ -253,17 +253,21 @@ def save(proto: ModelProto, output: str | os.PathLike[str], source: Path | None 
     if content is None:
         data.add_weights(_tensors(proto))
     beside = data.path_beside(target) if data.parts else None
-    if beside:
-        data.point(beside.name)
-        content = _serialised(proto)
-    if content is None:
-        raise SliceError("the model is above 2 GB even without its raw weights")
     paths = [beside, target] if beside and not beside.exists() else [target]
-    with whole_files(paths, *inputs) as (*weights, scratch):
-        for path in weights:
-            with path.open("wb") as stream:
-                stream.writelines(data.chunks())
-        scratch.write_bytes(content)
+    try:
+        if beside:
+            data.point(beside.name)
+            content = _serialised(proto)
+        if content is None:
+            raise SliceError("the model is above 2 GB even without its raw weights")
+        with whole_files(paths, *inputs) as (*weights, scratch):
+            for path in weights:
+                with path.open("wb") as stream:
+                    stream.writelines(data.chunks())
+            scratch.write_bytes(content)
+    except BaseException:
+        data.give_back()
+        raise
 
 
 def _serialised(proto: ModelProto) -> bytes | None:
@@ -311,6 +315,7 @@ class _DataFile:
         self.parts: list[tuple[int, Path | bytes]] = []
         self.size = 0
         self._extents: list[tuple[TensorProto, int, int]] = []
+        self._taken: list[tuple[TensorProto, bytes]] = []
 
     def _add(self, part: Path | bytes, size: int) -> int:
         gap = -self.size % _ALIGNMENT
@@ -330,6 +335,7 @@ class _DataFile:
         for tensor in tensors:
             if len(content := tensor.raw_data) >= _MIN_SPILL:
                 self._extents.append((tensor, self._add(content, len(content)), len(content)))
+                self._taken.append((tensor, content))
 
     def point(self, location: str) -> None:
         for tensor, offset, length in self._extents:
@@ -338,6 +344,13 @@ class _DataFile:
             del tensor.external_data[:]
             for key, value in _Place(location, offset, length)._asdict().items():
                 tensor.external_data.add(key=key, value=str(value))
+
+    def give_back(self) -> None:
+        """Put weights back into a model that could not be written: it may be their only copy."""
+        for tensor, content in self._taken:
+            tensor.raw_data = content
+            tensor.ClearField("data_location")
+            del tensor.external_data[:]
 
     def chunks(self) -> Iterator[bytes]:
         for gap, part in self.parts:

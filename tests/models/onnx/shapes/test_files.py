@@ -244,3 +244,12 @@ def test_a_model_whose_nodes_are_out_of_order_still_runs_after_a_rewrite():
     onnx.checker.check_model(rewritten)
     before, after = (open_session(m).run(None, feeds)[0] for m in (model, rewritten))
     np.testing.assert_array_equal(after, before)
+
+
+def test_a_model_keeps_its_weights_if_it_cannot_be_written(monkeypatch, tmp_path):
+    monkeypatch.setattr(io, "_MAX_MESSAGE", 10)
+    model = weighted()
+    with pytest.raises(SliceError, match="even without"):
+        shapes(model, tmp_path / "out.onnx", in_place=True)
+    assert model.graph.initializer[:] == weighted().graph.initializer[:]
+    assert not list(tmp_path.iterdir())
