@@ -90,6 +90,13 @@ RUN = [
     ("float[1, b, 32] x, float[1, 1, 0, 8] k", LENGTHS +
      f"y, q, r, o = @GroupQueryAttention<{HEADS}, kv_num_heads = 1, qk_output = 1>"
      "(x, , , , , last, total)"),
+    # The lengths as onnxscript's fusion computes them, from the positions.
+    ("float[1, b, 16] x, float[1, b, 8] v, float[1, 1, c, 8] k",
+     "n = Shape<start = 1, end = 2>(x); p = Shape<start = 2, end = 3>(k); t = Add(n, p);"
+     "f = Squeeze(p); e = Squeeze(t); i = Range(f, e, #1); j = Unsqueeze(i, #[0]);"
+     "m = ReduceMax<keepdims = 0>(j, #[1]); last = Cast<to = 6>(m);"
+     "u = ReduceMax<keepdims = 0>(last); one = Cast<to = 6>(#1); total = Add(u, one);"
+     f"y, q, r = @GroupQueryAttention<{HEADS}, kv_num_heads = 1>(x, v, v, k, k, last, total)"),
     (f"{X3}, float[a, b, 4] k, float[a, b, 3] v",
      'y, s = @LinearAttention<q_num_heads = 2, kv_num_heads = 1, update_rule = "linear">(x, k, v)'),
     ("float[a, 2, b] x, float[2, 1, c] w", "y, s = @CausalConvWithState(x, w)"),
@@ -166,3 +173,9 @@ def test_an_op_with_a_function_body_needs_no_rule(monkeypatch):
     report = shapes(model, assume="c >= 2")
     assert str(report.tensors["y"]) == "(a, 2, c - 1)"
     assert [node.op_type for node in report.model.graph.node] == ["CausalConvWithState"]
+
+
+@pytest.mark.parametrize("step", [1, 2, -1])
+def test_the_largest_position_holds_for_an_empty_range_too(step):
+    nodes = f"f = Size(x); e = Size(w); i = Range(f, e, #{step}); y = ReduceMax(i)"
+    assert Comparison(program("float[a] x, float[b] w", nodes)).sweep() == 25

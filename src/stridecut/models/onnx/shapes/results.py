@@ -47,6 +47,8 @@ class Tensor(NamedTuple):
     """For unknown rank, where that began."""
     ranks_vary: bool = False
     """Whether no one rank holds on every input, as after a Squeeze without axes."""
+    largest: Int | None = None
+    """For positions that are too many to follow, the largest, provided that there is one."""
 
     @property
     def basis(self) -> Literal["proved", "trusted", "missing"]:

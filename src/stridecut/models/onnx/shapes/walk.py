@@ -29,7 +29,7 @@ from stridecut.models.onnx.shapes.rules import fallback
 from stridecut.models.onnx.shapes.rules.call import RULES, Call, Unreadable, outputs_of
 from stridecut.models.onnx.shapes.size_facts import FreshSymbols, Result, SizeFacts, has_cases
 from stridecut.models.onnx.shapes.user_rules import USER_RULES
-from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Symbol
+from stridecut.symbolic import INT64_MAX, Bool, Condition, Int, Select, Symbol
 
 MAX_DEPTH = 64
 """The most subgraphs and function calls inside one another."""
@@ -81,7 +81,7 @@ class Walk:
         """Makes equal tensors one object, so that a repeated node is known by identities."""
         self.ranges: list[NodeRequirement] = []
         self.may_restart = False
-        self.has_cases = False  # whether some size came out as a choice between cases
+        self.has_cases = False  # whether some size or value came out as a choice between cases
 
     def run(
         self, ranges: Sequence[NodeRequirement], may_restart: bool
@@ -356,7 +356,8 @@ class Walk:
             if values:
                 heavy = _MAX_VALUE_WEIGHT
                 values = tuple([None if getattr(v, "weight", 0) > heavy else v for v in values])
-            return Tensor(dtype, tuple(map(size, shape)), values)
+                self.has_cases |= type(values[0]) is Select
+            return Tensor(dtype, tuple(map(size, shape)), values, largest=tensor.largest)
 
         outputs = list(map(bounded, outputs))
         return _marked(outputs) if call.trusted else outputs

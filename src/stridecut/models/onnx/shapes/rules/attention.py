@@ -104,6 +104,8 @@ def _grouped_output(call: Call) -> Tensor:
 @rule("GroupQueryAttention", MICROSOFT)
 def _grouped(call: Call) -> list[Tensor]:
     output, (batch, length, _) = _grouped_output(call), call.shape()
+    if not call.has(16):  # without a length for each query
+        call.sized(length, "the number of queries", least=1)
     if call.has(3) and call[3].shape is None:
         return [output]
     total = call.sized(call[6].values[0] if call[6].values else None, "the total length")

@@ -66,6 +66,9 @@ def _reduce(call: Call) -> Tensor:
     axes = call.axes(1, rank) or ([] if call.number("noop_with_empty_axes") else [*range(rank)])
     shape, fold = _reduced(call, axes), _FOLDS.get(call.node.op_type)
     values = data.values if data.dtype in INTEGER_RANGES and set(shape) <= {1} else None
+    if fold == "Max" and data.largest is not None and set(shape) <= {1}:
+        empty, least = call.size_facts.is_empty(*call.shape()), INTEGER_RANGES[data.dtype][0]
+        values = (call.size_facts.choose(empty, least, data.largest),)
     if fold and values and None not in values:
         total = reduce(partial(INTEGER_OPS[fold], call), values)
         if fitted(call, total, data.dtype) == total:  # on overflow, runtimes differ

@@ -28,7 +28,7 @@ def reshaped(data: Tensor, shape: Sequence[Int]) -> Tensor:
     """Return the same elements in another shape."""
     shape = tuple(shape)
     kept = data.values is not None and is_small(shape) and prod(shape) == len(data.values)
-    return Tensor(data.dtype, shape, data.values if kept else None)
+    return Tensor(data.dtype, shape, data.values if kept else None, largest=data.largest)
 
 
 @rule("Reshape")

@@ -79,7 +79,7 @@ def _range(call: Call) -> Tensor:
         return Tensor(dtype, (_float_steps(call, dtype, *bounds),))
     count = _steps(call, limit - start, step)
     if not isinstance(count, int) or not is_small((count,)):
-        return Tensor(dtype, (count,))
+        return Tensor(dtype, (count,), largest=limit - 1 if step == 1 else None)
     return Tensor(dtype, (count,), tuple([start + step * i for i in range(count)]))
 
 
