@@ -26,6 +26,7 @@ RUN = [
     (f"{X3}, {ROW}", "y = @GatedRMSNorm(x, g, x)"),
     (f"{X3}, float[a, b, 1] g", "y = @GatedAdd(x, x, g)"),
     (X3, "y = @ScaledSiLU(x)"),
+    (X3, "t = @UnfoldTensor<size = 3>(x); y = @UnfoldTensor<dim = 1, size = 2, step = 2>(t)"),
     ("int32[a, b] i, float[9, 8] w, float[8] g",
      "y, m, e = @EmbedLayerNormalization(i, i, w, w, w, g, g, i)"),
     ("int32[a, b] i, uint8[9, 8] w, uint8[8] g, float s, uint8 z",
@@ -179,3 +180,9 @@ def test_an_op_with_a_function_body_needs_no_rule(monkeypatch):
 def test_the_largest_position_holds_for_an_empty_range_too(step):
     nodes = f"f = Size(x); e = Size(w); i = Range(f, e, #{step}); y = ReduceMax(i)"
     assert Comparison(program("float[a] x, float[b] w", nodes)).sweep() == 25
+
+
+def test_the_path_of_a_time_warp_has_a_length_from_data():
+    model = built("float[a, b] x", "y = @DynamicTimeWarping(x)")
+    assert Comparison(model).sweep([1, 2, 5]) == 9
+    assert shape_text(model) == "2, unk0"

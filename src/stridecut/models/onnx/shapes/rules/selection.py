@@ -4,7 +4,7 @@ from onnx import TensorProto
 
 from stridecut.models.onnx.shapes.constants import BOOL, INT64
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, rule
+from stridecut.models.onnx.shapes.rules.call import MICROSOFT, Call, rule
 from stridecut.symbolic import Int
 
 
@@ -44,6 +44,11 @@ def _unique(call: Call) -> list[Tensor]:
 @rule("NonMaxSuppression")
 def _suppress(call: Call) -> Tensor:
     return Tensor(INT64, (call.varying(), 3))
+
+
+@rule("DynamicTimeWarping", MICROSOFT)
+def _warp(call: Call) -> Tensor:
+    return Tensor(TensorProto.INT32, (2, call.varying()))
 
 
 @rule("ImageDecoder")

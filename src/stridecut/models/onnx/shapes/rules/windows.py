@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stridecut.models.onnx.shapes.constants import INT64
 from stridecut.models.onnx.shapes.results import Tensor
-from stridecut.models.onnx.shapes.rules.call import Call, Unreadable, rule, wrapped
+from stridecut.models.onnx.shapes.rules.call import MICROSOFT, Call, Unreadable, rule, wrapped
 from stridecut.models.onnx.shapes.rules.integers import truncated
 from stridecut.symbolic import Int, least, quotient
 
@@ -106,6 +106,16 @@ def _unpool(call: Call) -> Tensor:
     windows = _windows(call, call.numbers("kernel_shape"))
     sizes = [(w.size - 1) * w.stride + w.extent - w.before - w.after for w in windows]
     return call.like((*call.shape()[:2], *[call.sized(size, "the output size") for size in sizes]))
+
+
+@rule("UnfoldTensor", MICROSOFT)
+def _unfold(call: Call) -> Tensor:
+    shape, length = list(call.shape()), call.number("size")
+    axis = wrapped(call.number("dim", -1), len(shape))
+    shape[axis] = _convolved(
+        call, _Window(shape[axis], length, call.number("step", 1), 0, 0, False)
+    )
+    return call.like((*shape, length))
 
 
 @rule("Col2Im")
