@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import stridecut as sc
 from stridecut.api import viewing
 from stridecut.core.text import parse_indices
-from stridecut.symbolic import substitute
+from stridecut.symbolic import Symbol, substitute
 from tests.dialects.support import OP_NAMES, arange, recorded
 from tests.oracle import random_text
 
@@ -89,6 +89,36 @@ def test_odd_values_get_the_first_call_s_answer(values):
     sc.bind(spec, a=1, b=2)
     assert hasattr(sc.bind(spec, a=1, b=np.int64(2)), "numpy_index")
     assert outcome(sc.bind, spec, **values) == first
+
+
+def test_a_bound_past_the_limit_of_bits_is_refused_on_every_call():
+    op = sc.op("onnx.Slice", starts=["a * a"], ends=[next(UNSEEN)])
+    for _ in range(3):
+        with pytest.raises(sc.LimitError):
+            sc.bind(op, a=2**300)
+
+
+@pytest.mark.parametrize(("begin", "advice"), [("a", "unbound symbols"), ("?", "run time")])
+def test_a_masked_entry_needs_its_value_too(begin, advice):
+    op = sc.op("tf.StridedSlice", begin=[begin], end=[2], strides=[1], begin_mask=1)
+    with pytest.raises(sc.SliceError, match=advice):
+        sc.view(arange((3,)), op)
+
+
+@pytest.mark.parametrize("length", [1, 5])
+def test_a_chain_of_any_length_has_the_size_limit_of_its_narrowest_op(length):
+    spec = sc.chain(*["[:4]"] * length, sc.op("tflite.Slice", begin=[0], size=[1]))
+    with pytest.raises(sc.InvalidSliceError, match="2147483647"):
+        sc.view(np.broadcast_to(np.int8(0), (2**31,)), spec)
+
+
+def test_names_stay_text_in_generated_functions(monkeypatch):
+    monkeypatch.setattr(viewing, "_READS_BEFORE_COMPILING", 0)
+    for name in ("values", "v1", "c0", "shape", "'] + 1 #", "a\nb", "{b}"):
+        op = sc.op("onnx.Slice", starts=[Symbol(name) + 1], ends=[4])
+        for start in range(3):
+            taken = sc.view(arange((5,)), sc.bind(op, **{name: start}))
+            assert taken.tolist() == [*range(start + 1, 4)]
 
 
 @pytest.mark.parametrize("name", OP_NAMES)

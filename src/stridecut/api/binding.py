@@ -110,7 +110,10 @@ def generate_binder[T](
         lines.append(f"if type({v}) is not int or not -{SMALL} < {v} < {SMALL}:")
         lines.append(f"    {v} = {code(_as_plain)}[type({v})]({v})")
     lines.append(f"if len(values) > {len(symbols)}: {code(read_values)}(values)")
-    lines += [f"{function.variables[s.name]} = {code(bound)}" for bound, s in bounds.items()]
+    limits_bits = not all(isinstance(op, BasicIndex) for op in ops)  # as building the op would
+    for bound, symbol in bounds.items():
+        check = code(checked) if limits_bits and type(bound) is not Symbol else ""
+        lines.append(f"{function.variables[symbol.name]} = {check}{code(bound)}")
     for position, template in enumerate(templates):
         op, fields = f"op{position}", dict(vars(template))
         if isinstance(template, BasicIndex) and not template.has_unknowns:

@@ -136,7 +136,7 @@ def bind(spec: Spec, /, **values: object) -> Op | Chain:
         return _binders[spec](values)
     except Exception:
         pass  # no function yet, or values that it does not handle
-    ops, numbers = ops_of(spec), read_values(values)
+    numbers, ops = read_values(values), ops_of(spec)
     single = len(ops) == 1 and not isinstance(spec, Chain)
     key = spec if type(spec) in (str, Chain) else ops[0] if single else Chain(ops)
     with suppress(Exception):

@@ -9,7 +9,7 @@ from typing import Protocol, Self
 
 from stridecut.api.binding import SMALL, Function
 from stridecut.api.reading import open_scope, read, select_known
-from stridecut.api.spec import Chain, Spec, ops_of
+from stridecut.api.spec import Chain, Spec, free_symbols, ops_of
 from stridecut.core.index import NumpyIndex, to_numpy
 from stridecut.core.plain_text import plain_view_index
 from stridecut.core.scope import Indeterminate, Scope
@@ -21,6 +21,7 @@ from stridecut.symbolic import Facts, Symbol, all_of
 _MAX_TEXTS = 1024
 _MAX_STEPS = 3  # a longer chain is fused, and the result kept
 _READS_BEFORE_COMPILING = 1_000  # about what compiling usually costs
+_NUMBERS = frozenset((int, bool, type(None)))
 
 _index_of_text: dict[str, NumpyIndex] = {}
 
@@ -28,6 +29,8 @@ _index_of_text: dict[str, NumpyIndex] = {}
 class Indexable(Protocol):
     @property
     def shape(self) -> tuple[int, ...]: ...
+    @property
+    def size(self) -> int: ...
     def __getitem__(self, index: NumpyIndex, /) -> Self: ...
 
 
@@ -40,7 +43,8 @@ def take[A: Indexable](x: A, spec: Spec) -> A:
             ]
         if isinstance(spec, Op):
             return x[_index_of_op(spec, x.shape)]
-        if type(spec) is Chain and 0 < len(spec.ops) <= _MAX_STEPS:
+        # On a small array, no op's limit on sizes can bear on the ops before it.
+        if type(spec) is Chain and 0 < len(spec.ops) <= _MAX_STEPS and 0 < x.size <= SMALL:
             view = x
             for op in spec.ops:
                 view = view[_index_of_op(op, view.shape)]
@@ -90,15 +94,25 @@ def _index_of_op(op: Op, shape: tuple[int, ...]) -> NumpyIndex:
         index = _indexer(origin[0], len(shape))(shape, origin)
     if index:
         return index
-    if isinstance(op, BasicIndex) and not op.symbols:
+    if isinstance(op, BasicIndex) and not (op.symbols or op.has_unknowns):
         index = kept["numpy_index"] = to_numpy(op.index)
         return index
-    scope = open_scope((op,))
-    index = to_numpy(read(op, scope.shape(shape), scope))
-    if scope.requirements or scope.placeholders or isinstance(op, BasicIndex):
+    if isinstance(op, BasicIndex) or _lacks_a_value(op):
         (index,) = numpy_indices(op, shape)
+    else:
+        scope = open_scope((op,))
+        index = to_numpy(read(op, scope.shape(shape), scope))
     kept["last_index"] = shape, index
     return index
+
+
+def _lacks_a_value(op: Op) -> bool:
+    """Reading alone would miss a symbol or `?` in an entry that the op's masks pass over."""
+    for attribute in op.attributes:
+        value = getattr(op, attribute.key)
+        if not _NUMBERS.issuperset(map(type, value if type(value) is tuple else (value,))):
+            return bool(free_symbols((op,))) or op.has_unknowns
+    return False
 
 
 type Indexer = Callable[[tuple[int, ...], tuple[object, ...]], NumpyIndex | None]
