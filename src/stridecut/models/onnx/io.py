@@ -82,10 +82,14 @@ def load_to_change(model: ModelLike) -> Model:
     """Like `load_copy`, with the nodes put in order, on which every rewrite counts."""
     loaded = load_copy(model)
     for body in bodies(loaded.proto):
-        nodes = in_order(body.node[:])
-        places = {id(node): place for place, node in enumerate(nodes)}
-        body.node.sort(key=lambda node, places=places: places[id(node)])
+        _sort(body)
     return loaded
+
+
+def _sort(body: BodyProto) -> None:
+    nodes = in_order(body.node[:])  # held, so that their identities last
+    places = {id(node): place for place, node in enumerate(nodes)}
+    body.node.sort(key=lambda node: places[id(node)])
 
 
 def _check_whole(proto: ModelProto, name: str) -> None:
@@ -121,7 +125,7 @@ def _captured(node: NodeProto) -> Iterator[str]:
     """Yield a node's inputs, and the names that its subgraphs take from outside."""
     yield from node.input
     for _, graph in subgraphs(node):
-        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
         own.update([name for inner in graph.node for name in inner.output])
         read = [name for inner in graph.node for name in _captured(inner)]
         read += [value.name for value in graph.output]
