@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from stridecut import SliceError, models
-from stridecut.models.onnx.check.feeds import PATTERNS, Feeder, Style
+from stridecut.models.onnx.check.feeds import Feeder, Style
 from stridecut.models.onnx.shapes.analysis import analyse
 from stridecut.models.options import RunOptions
 from tests.models.checks.building import DATA, MAX, cut, onnx_model, session
@@ -17,7 +17,7 @@ NEGATE = declaring("?", "y = Neg(x)")
 def made_up(inputs, body, name="k"):
     """Return all the values that an input gets at n=500."""
     feeder = Feeder(analyse(onnx_model(f"g ({inputs}) => (y) {{ {body} }}")), NO_OPTIONS)
-    feeds = [feeder.made_up({"n": 500}, Style(signed=True), p, {}) for p in PATTERNS]
+    feeds = [feeder.made_up({"n": 500}, Style(signed=True), p, {}) for p in range(3)]
     return set(np.concatenate([each[name].ravel() for each in feeds]).tolist())
 
 

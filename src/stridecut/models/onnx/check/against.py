@@ -16,6 +16,7 @@ from stridecut.models.onnx.check.differences import Comparison, Differs, describ
 from stridecut.models.onnx.check.limits import Limited, LimitFinder, rows_of
 from stridecut.models.onnx.check.running import Session
 from stridecut.models.onnx.check.search import Goal, Search, goals_around
+from stridecut.models.onnx.check.settings import settings_to_try
 from stridecut.models.onnx.check.sizing import Sizer
 from stridecut.models.onnx.check.thresholds import changes
 from stridecut.models.onnx.check.worker import OverBudget, Worker
@@ -103,6 +104,7 @@ def compare(
         try:
             findings += trial.requested()
             _explore(search, ours + theirs, _other_goals(model, original, rename))
+            trial.with_settings(list(settings_to_try(trial.feeder, (model, original))))
         except Differs as difference:
             search.stopped = "the comparison stopped at the first difference"
             findings.append(describe(trial, difference, ours, theirs))

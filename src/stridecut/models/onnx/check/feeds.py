@@ -23,11 +23,13 @@ from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.options import RunOptions
 from stridecut.symbolic import INT64_MAX, Int, Symbol
 
-PATTERNS = NOISE, RISING, FALLING = range(3)
+NOISE, RISING, FALLING, SPIKED = range(4)
 """A slice that is one element off hides in a maximum or a mean of noise. So the other patterns
-climb or fall along the longest axis, most steeply at its ends. They also pad masks."""
+climb or fall along the longest axis, most steeply at its ends. They also pad masks. An
+activation can flatten a slope, so the last is near 0 everywhere but at the ends."""
 
 _PEAK = 16.0
+_LONG = 500  # on a shorter axis, a mean shows one element of a slope
 _FEW = 8  # a fixed input of up to this many floats holds settings, such as scales
 _SMALL_INTEGERS = (1, 100)
 
@@ -104,6 +106,12 @@ class Feeder:
         """Return about how much memory it takes to draw the inputs."""
         shapes = (self.analysis.symbols.shapes[name] or () for name in self.wanted)
         return sum(4 * prod(_number(size, sizes) or 1 for size in shape) for shape in shapes)
+
+    def patterns(self, sizes: Sizes) -> list[int]:
+        """Return the patterns other than noise that are worth a run."""
+        has_floats = any(dtype.kind == "f" for dtype in self.dtypes.values())
+        is_long = max(sizes.values(), default=0) >= _LONG
+        return [RISING, FALLING, SPIKED] if has_floats and is_long else [RISING, FALLING]
 
     def styles(self) -> Iterator[Style]:
         yield Style(signed=True)
@@ -241,6 +249,9 @@ class _Draw(NamedTuple):
         ends = 1 / np.sqrt(np.arange(1, self.shape[axis] + 1, dtype=np.float32))
         # The ends are unlike, so that a sum does not cancel and leave only its rounding errors.
         slope = (ends[::-1] - ends**2 / 2)[:: 1 if self.pattern == RISING else -1].reshape(along)
+        if self.pattern == SPIKED:
+            slope = np.zeros_like(slope)
+            slope.flat[[0, -1]] = -1, 1
         heights = self.random.uniform(0.5, 0.99, across).astype(np.float32)
         values: NDArray[np.floating] = (slope * heights + noise / 200) * peak
         return values
@@ -273,7 +284,7 @@ class _Draw(NamedTuple):
             lengths = self.integers(size if self.pattern == NOISE else min(size, 1), size)
             lengths.flat[:1] = size
             return lengths
-        starts, ends = (0, size // 3, -size // 2), (size, size - size // 3, size + 1)
+        starts, ends = (0, size // 3, -size // 2, 1), (size, size - size // 3, size + 1, -1)
         bound = (starts if kind == "start" else ends)[self.pattern]
         return self.integers(bound, bound)
 

@@ -14,16 +14,17 @@ from onnx import NodeProto
 from stridecut.core.index import Bound
 from stridecut.dialects.base.op import is_opaque, items
 from stridecut.models.onnx.check.running import Route, Session
-from stridecut.models.onnx.check.runtime import Readings
+from stridecut.models.onnx.check.runtime import LAST_ROUND, Readings
 from stridecut.models.onnx.check.slices import node_name
 from stridecut.models.onnx.graph import reads
 from stridecut.models.onnx.io import subgraphs
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
-from stridecut.symbolic import INT32_MAX, Bool, Int, maximum, minimum, substitute, where
+from stridecut.symbolic import INT32_MAX, Bool, Int, maximum, minimum, substitute, symbols_of, where
 
 RESIDUE = "residue"
 UNRUNNABLE = "a custom op or absent weights"
 OPEN = INT32_MAX - 2**16  # exporters write a bound this vast for none at all
+_IN_A_LOOP = "it is in a loop, of which only the first and last rounds are watched"
 _COMPARISONS = frozenset(
     {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min"}
 )
@@ -50,6 +51,11 @@ class Limited:
     """Why no run can settle it."""
     guesses: list[int] = field(default_factory=list)
     """Sizes worth trying where nothing can be observed: its constant bounds."""
+
+    def seen(self, all_readings: Sequence[Readings]) -> dict[str, int]:
+        """Return each distance as the first readings that show it have it."""
+        shown = map(self.observe, reversed(all_readings)) if self.observe else ()
+        return {key: distance for distances in shown for key, distance in distances.items()}
 
 
 def slice_distances(size: Int, start: Int, end: Int, step: int) -> dict[str, Int]:
@@ -140,7 +146,7 @@ class LimitFinder:
             bounds = [*items(op.starts, 0), *items(op.ends, 0)] if rows is None else []
             found.guesses = [abs(b) for b in bounds if isinstance(b, int) and 1 < abs(b) < OPEN]
             return found
-        found.doubt = None
+        found.doubt = _IN_A_LOOP if self._is_loop(body) else None
         lists: list[Sequence[int] | str] = []
         for position, values in enumerate((op.starts, op.ends, op.axes, op.steps), 1):
             written = items(values, 0 if values is None else 1)
@@ -163,28 +169,38 @@ class LimitFinder:
         holder = self.analysis.main.proto.node[route[0][0]] if route else node
         if not lost.isdisjoint([*node.input, *holder.output]):
             return f"it rests on {UNRUNNABLE}"
-        return (
-            "its sizes are unknown, and runs cannot see into a loop or function"
-            if route is None
-            else None
-        )
+        # A loop stacks what it shows, which must then have one shape in every round.
+        data, *bounds = [body.tensor(name).shape for name in node.input if name] or [None]
+        steady = data is not None and all(s and not symbols_of(s[0]) for s in bounds)
+        if route is None or (self._is_loop(body) and not (steady and node.op_type == "Slice")):
+            return "its sizes are unknown, and runs cannot see into its loop or function"
+        return None
+
+    def _is_loop(self, body: Body) -> bool:
+        return any(attribute == "body" for _, attribute in self._route(body) or ())
 
     def _route(self, body: Body) -> Route | None:
-        """Return the way from the main graph to a body, if it leads through branches alone."""
+        """Return the way from the main graph to a body, if only its last step can be a loop."""
         if body.parent is None:
             return () if body is self.analysis.main else None
         if body not in self._routes:
-            before = self._route(body.parent)
+            before = None if self._is_loop(body.parent) else self._route(body.parent)
             steps = (
                 (position, attribute)
                 for position, node in enumerate(body.parent.proto.node)
-                if node.op_type == "If"
+                if node.op_type == "If" or _stacks(node, body.opset)
                 for attribute, graph in subgraphs(node)
                 if graph is body.proto
             )
             step = next(steps, None)
             self._routes[body] = None if before is None or step is None else (*before, step)
         return self._routes[body]
+
+
+def _stacks(node: NodeProto, opset: int) -> bool:
+    """Whether a node is a loop that stacks one more output of its body along axis 0."""
+    plain = not any(str(each.name).startswith("scan_output") for each in node.attribute)
+    return node.op_type == "Loop" or (node.op_type == "Scan" and plain and opset >= 9)
 
 
 def rows_of(sliced: OnnxSlice, analysis: Analysis) -> list[tuple[Int, Int, Int, int]] | None:
@@ -219,17 +235,22 @@ def _origins(analysis: Analysis) -> tuple[set[str], set[str]]:
 def _observed(
     probe: str, lists: Sequence[Sequence[int] | str], readings: Readings
 ) -> dict[str, int]:
-    shape = readings.get(probe, ())
-    starts, ends, axes, steps = (readings.get(v, ()) if isinstance(v, str) else v for v in lists)
-    count = len(starts)
-    rows = zip(axes or range(count), starts, ends, steps or [1] * count, strict=False)
-    return {
-        f"{kind} {axis}": distance
-        for axis, start, end, step in rows
-        if -len(shape) <= axis < len(shape)
-        for kind, distance in slice_distances(shape[axis], start, end, step).items()
-        if isinstance(distance, int)
-    }
+    found = {}
+    for when in ("", LAST_ROUND):
+        shape = readings.get(probe + when, ())
+        starts, ends, axes, steps = (
+            readings.get(v + when, ()) if isinstance(v, str) else v for v in lists
+        )
+        count = len(starts)
+        rows = zip(axes or range(count), starts, ends, steps or [1] * count, strict=False)
+        found |= {
+            f"{kind} {axis}{when}": distance
+            for axis, start, end, step in rows
+            if -len(shape) <= axis < len(shape)
+            for kind, distance in slice_distances(shape[axis], start, end, step).items()
+            if isinstance(distance, int)
+        }
+    return found
 
 
 def _truth(probe: str, readings: Readings) -> dict[str, int]:

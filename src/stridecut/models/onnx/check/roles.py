@@ -24,7 +24,9 @@ _CARRIERS = frozenset({
     "GatherND", "Identity", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose",
     "Unsqueeze",
 })  # fmt: skip
-"""Ops that pass on the values of their first input, and for Concat of all."""
+"""Ops that pass on the values of their first input."""
+
+_JOINERS = ("Concat", "Max", "Min")  # and those that may pass on the values of any
 
 # By op and the position of the input: the position of the tensor that it refers to.
 _INDICES = {
@@ -96,7 +98,7 @@ class _Tracer(NamedTuple):
                 position = list(node.input).index(name)
                 if role := self._role(node, body, position, dtype):
                     yield role
-                elif node.op_type in _CARRIERS and (position == 0 or node.op_type == "Concat"):
+                elif node.op_type in _JOINERS or (node.op_type in _CARRIERS and position == 0):
                     pending += [output for output in node.output if output not in seen]
                     seen.update(node.output)
 

@@ -8,13 +8,13 @@ from typing import Self
 import onnx
 from onnx import helper
 
-from stridecut.models.onnx.check.runtime import PROBE, Feeds, Outcome, Runtime
+from stridecut.models.onnx.check.runtime import BY_ROUND, PROBE, Feeds, Outcome, Runtime
 from stridecut.models.onnx.check.worker import RunFailed, Worker
 from stridecut.models.onnx.graph import keep_only, output_names, reads
 from stridecut.models.onnx.io import Model, bodies, is_external, subgraphs
 
 type Route = tuple[tuple[int, str], ...]
-"""The way into a branch: the position of each If node in its graph, and the branch to take."""
+"""The way into a subgraph: the position of each node that holds one, and its attribute."""
 
 _NEWEST_IR = 10  # later versions add only types, and a runtime refuses a number it does not know
 _MAX_OPSETS_BACK = 4
@@ -47,7 +47,8 @@ class Session:
 
         A probe in a branch gives nothing on a run that does not take the branch.
         """
-        return self._probes.setdefault((op, tensor, route), f"{PROBE}{next(_numbers)}")
+        ending = BY_ROUND if route and route[-1][1] == "body" else ""
+        return self._probes.setdefault((op, tensor, route), f"{PROBE}{next(_numbers)}{ending}")
 
     def run(self, feeds: Feeds) -> Outcome:
         """Run on the feeds that this model takes. Raises `RunFailed`."""

@@ -24,6 +24,9 @@ type Readings = dict[str, tuple[int, ...]]
 """What each probe, an output added for the purpose, showed: a shape, or a few integers."""
 
 PROBE = "stridecut probe "
+BY_ROUND, LAST_ROUND = " by round", " in the last round"
+"""The endings of a probe in a loop, which reads as in the first round, and of its other reading."""
+
 _MAX_READING = 64
 
 
@@ -80,8 +83,13 @@ class Runtime:
         for output, result in zip(session.get_outputs(), results, strict=True):
             if not output.name.startswith(PROBE):
                 outputs[output.name] = result
-            elif np.size(result) <= _MAX_READING and np.asarray(result).dtype.kind in "iub":
-                readings[output.name] = tuple(map(int, np.ravel(result)))
+                continue
+            shown = {output.name: result}
+            if output.name.endswith(BY_ROUND):
+                shown = {output.name: result[:1], output.name + LAST_ROUND: result[-1:]}
+            for probe, values in shown.items():
+                if np.size(values) <= _MAX_READING and np.asarray(values).dtype.kind in "iub":
+                    readings[probe] = tuple(map(int, np.ravel(values)))
         arrays = [array for array in outputs.values() if isinstance(array, np.ndarray)]
         blanks = [np.isnan(array).sum() if array.dtype.kind == "f" else 0 for array in arrays]
         telling = len(arrays) < len(outputs) or sum(array.size for array in arrays) > sum(blanks)

@@ -3,25 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from heapq import heappop, heappush
-from itertools import chain, count, islice, pairwise, product
+from itertools import chain, count, product
 from math import prod
 from typing import NamedTuple
 
 from stridecut.models.onnx.check.limits import OPEN, RESIDUE, Limited
+from stridecut.models.onnx.check.lines import CHEAP_SECONDS, Line
 from stridecut.models.onnx.check.sizing import Sizes
-from stridecut.models.onnx.check.trial import Run, Trial
-from stridecut.models.report import format_sizes
-from stridecut.symbolic import Bool, Int, Symbol, Undecided, all_of, eq, satisfied, symbols_of
+from stridecut.models.onnx.check.trial import Trial
+from stridecut.symbolic import Bool, Int, Symbol, Undecided, eq, satisfied, symbols_of
 
 FLOORS = (2, 8, 32, 224, 1024)
 """Sizes to start from. Sizes of 2 show most faults; the others suit models that downsample."""
 
-_FIRST_STEPS = (0, 1, 2, 3, 5, 9, 17, 35)
-_LONGEST = 20_000
-_CHEAP_SECONDS = 0.02
-_GROWTH = 4  # the most by which a search multiplies a size in one step
-_MAX_STEPS = 40
-_MULTIPLES = (2, 8, 32)  # what a model may demand of a size unbeknown to the analysis
+_MAX_ORIGINS = 4
 _SMALL_TENSOR = 2**24
 
 
@@ -55,7 +50,6 @@ class Search:
         self.stopped: str | None = None
         """Why the search was cut short."""
         self._crossable: dict[tuple[Bool, Int], bool] = {}
-        self._lines: dict[str, dict[int, Run | None]] = {name: {} for name in self.sizer.names}
         self._done = self._total = 0
 
     def start(self, thorough: bool = True) -> bool:
@@ -92,17 +86,16 @@ class Search:
             for bound in limited.guesses:
                 goals += [Goal(Symbol(name) > bound) for name in self.sizer.lengths]
         observed = [limited for limited in limits if limited.observe]
-        self._total += len(observed) + len(self._lines) * (far or bool(observed))
         self._make_room(limits)
         self.reach([*goals, *more])
         if far:
             self._all_at_once()
-        for name in self._lines if far or observed else ():
-            self._climb(name)
-            self._advance()
-        for limited in observed:
-            self._hunt(limited)
-            self._advance()
+        if far or observed:
+            self._watch(self.base or {}, observed)
+        if far:
+            for origin in self._origins(observed):
+                self._watch(origin, observed)
+            self._well_past()
 
     def reach(self, goals: Iterable[Goal]) -> None:
         """Run at each goal, the smallest sizes first."""
@@ -127,13 +120,10 @@ class Search:
             if self.trial.at(sizes, thorough=True):
                 self._advance()
             else:
-                self.missed.setdefault(goal.condition, self._why(sizes))
+                self.missed.setdefault(goal.condition, self.trial.why_not(sizes))
                 if self.trial.over_budget and max(sizes.values(), default=0) < OPEN:
-                    unfit.setdefault(goal, self._why(sizes))
+                    unfit.setdefault(goal, self.trial.why_not(sizes))
                 plan(goal, attempts)
-
-    def _why(self, sizes: Sizes) -> str:
-        return f"no run at {format_sizes(sizes)}: {self.trial.failure}"
 
     def _advance(self) -> None:
         self._done += 1
@@ -156,14 +146,9 @@ class Search:
         for floors in (self.roomy, base, sizer.floors(1)):
             found = sizer.above(floors, goal.condition & near & sizer.filled)
             yield from [] if found is None else [found]
-        for hunch in self._hunches(own):
+        for hunch in sizer.remedies(own):
             found = sizer.above(base, goal.condition & hunch & sizer.filled)
             yield from [] if found is None else [found]
-
-    def _hunches(self, symbols: Sequence[Symbol]) -> Iterator[Bool]:
-        for multiple in _MULTIPLES:
-            yield all_of([eq(symbol % multiple, 0) for symbol in symbols])
-        yield from islice(self.sizer.hunches(), 1)
 
     def _make_room(self, limits: Sequence[Limited]) -> None:
         always = (limited for limited in limits if limited.guard is True)
@@ -180,97 +165,64 @@ class Search:
         floors = {n: max(run.sizes[n] for run in self.trial.runs) + 1 for n in self.sizer.lengths}
         sizes = self.sizer.above(self.roomy | floors) if len(floors) > 1 else None
         slowest = max(run.seconds for run in self.trial.runs)
-        if sizes and slowest < _CHEAP_SECONDS and self.sizer.largest_tensor(sizes) <= _SMALL_TENSOR:
+        if sizes and slowest < CHEAP_SECONDS and self.sizer.largest_tensor(sizes) <= _SMALL_TENSOR:
             self.trial.at(sizes, thorough=True)
 
-    def _along(self, name: str, size: int, thorough: bool = False) -> Run | None:
-        """Run with one size at `size` or a little more, and the others as small as they were."""
-        line, floors = self._lines[name], (self.base or {}) | {name: size}
-        if size not in line:
-            line[size], symbol = None, Symbol(name)
-            failure = None
-            for hunch in (True, *self._hunches([symbol])):
-                sizes = self.sizer.above(floors, (symbol >= size) & hunch & self.sizer.filled)
-                if sizes is not None:
-                    if run := self.trial.at(sizes):
-                        line[size] = run
-                        break
-                    failure = failure or self._why(sizes)
-                elif hunch is True:
-                    break
-            else:
-                self.missed[name] = failure or ""
-        run = line[size]
-        return run and self.trial.at(run.sizes, thorough)
-
-    def _climb(self, name: str) -> None:
-        """Try a few small sizes on one axis, and then double it while runs stay cheap."""
-        base = (self.base or {})[name]
-        self._along(name, 1)
-        runs = [self._along(name, base + step) for step in _FIRST_STEPS]
-        run, size = runs[-1], base + _FIRST_STEPS[-1]
-        while run and run.seconds < _CHEAP_SECONDS and size < _LONGEST:
-            size = 2 * run.sizes[name] + 1
-            run = self._along(name, size)
-        if last := max((at for at, run in self._lines[name].items() if run), default=None):
-            self._along(name, last, thorough=True)
-
-    def _hunt(self, limited: Limited) -> None:
-        """Close in on each observed limit, along the size that moves it most."""
-        assert limited.observe
-        keys = dict.fromkeys(
-            key for run in self.trial.runs for key in limited.observe(run.readings)
+    def _watch(self, origin: Sizes, observed: Sequence[Limited]) -> None:
+        """Grow each size from an origin, and close in on each limit along what moves it most."""
+        trial, lengths = self.trial, self.sizer.lengths
+        self._total += len(self.sizer.names) + len(observed)
+        thorough = any(
+            limited.seen([run.readings]).keys() != limited.seen(run.all_readings).keys()
+            for limited, run in product(observed, trial.runs)
         )
-        for key in (key for key in keys if not key.startswith(RESIDUE)):
-            tracks = {name: self._track(name, limited, key) for name in self._lines}
-            name = max(tracks, key=lambda name: _promise(tracks[name]), default=None)
-            for _ in range(_MAX_STEPS if name and _promise(tracks[name]) > (False, 0) else 0):
-                assert name
-                if not self._step(name, self._track(name, limited, key), limited.op == "If"):
-                    break
-            if name in self.missed:
-                self.missed[limited, key] = self.missed[name]
+        lines = [Line(trial, origin, [name], thorough) for name in self.sizer.names]
+        together = Line(trial, origin, lengths, thorough)
+        for line in lines:
+            line.climb()
+            self._advance()
+        for limited in observed if lines else ():
+            for key in limited.seen([each for run in trial.runs for each in run.all_readings]):
+                if key.startswith(RESIDUE):
+                    continue
+                line = max(lines, key=lambda line: line.promise(limited, key))
+                line.hunt(limited, key)
+                if len(lengths) > 1 and not line.promise(limited, key)[0]:
+                    together.climb()  # the lesser of two sizes grows with neither alone
+                    together.hunt(limited, key)
+                if failure := line.failure:
+                    self.missed[limited, key] = failure
+            self._advance()
 
-    def _track(self, name: str, limited: Limited, key: str) -> list[tuple[int, int]]:
-        """Return the sizes tried on one axis, in order, each with a limit's distance there."""
-        assert limited.observe
-        seen = {at: limited.observe(run.readings) for at, run in self._lines[name].items() if run}
-        return sorted((at, distances[key]) for at, distances in seen.items() if key in distances)
+    def _origins(self, observed: Sequence[Limited]) -> list[Sizes]:
+        """Return the least sizes at which no slice is empty, and those that take another branch.
 
-    def _step(self, name: str, track: list[tuple[int, int]], beyond: bool) -> bool:
-        """Run at the next size that brings a limit closer. Returns whether to go on.
-
-        With `beyond`, end with a run well past it, to show how the slices in a branch move.
+        Until one size has got that far, growing another may show nothing.
         """
-        line = self._lines[name]
-        for (low, before), (high, after) in pairwise(track):
-            if (before > 0) != (after > 0):
-                guess = low + (high - low) * abs(before) // (abs(before) + abs(after))
-                untried = (at for at in (guess, guess + 1, (low + high) // 2) if low < at < high)
-                tried = sum(low < at < high for at in line)
-                if tried or (size := next(untried, None)) is None:
-                    self._along(name, low, thorough=True)
-                    self._along(name, high, thorough=True)
-                    if beyond:
-                        self._along(name, high + high // 4 + 2)
-                    return False
-                # Halving on every other step bounds the search where the distance is not linear.
-                self._along(name, size if len(line) % 3 else (low + high) // 2)
-                return True
-        (first, far), (last, near) = track[len(track) // 2 - 1], track[-1]
-        refused = min((at for at, run in line.items() if at > last and not run), default=None)
-        if abs(near) >= abs(far) or refused == last + 1:
-            return False
-        size = min(last + 1 + abs(near) * (last - first) // (abs(far) - abs(near)), _GROWTH * last)
-        if refused is not None and size >= refused:
-            if size > refused + 1:
-                return False
-            size = refused - 1  # a limit often lies at the greatest size that the model takes
-        self._along(name, size, thorough=size + 1 == refused)
-        return True
+        runs = [run for run in self.trial.runs if 0 not in run.sizes.values()]
+        runs.sort(key=lambda run: prod(run.sizes.values()))
+        roomy, branching = dict(self.roomy), []
+        for limited in observed if len(self.sizer.names) > 1 else ():
+            firsts: dict[tuple[str, bool], Sizes] = {}
+            for run in runs:
+                for key, distance in limited.seen(run.all_readings).items():
+                    firsts.setdefault((key, distance > 0), run.sizes)
+            for (key, positive), sizes in firsts.items():
+                if limited.op == "If":
+                    branching.append(sizes)
+                elif positive and key.startswith("length"):
+                    roomy = _greater(roomy, sizes)
+        found = [roomy, *[_greater(self.base or {}, sizes) for sizes in branching]]
+        distinct = {tuple(sizes.values()): sizes for sizes in found if sizes != self.base}
+        return list(distinct.values())[:_MAX_ORIGINS] if observed else []
+
+    def _well_past(self) -> None:
+        """Double each size once more, as pooling after a slice drops its first few faults."""
+        for name in self.sizer.names:
+            last = max(self.trial.runs, key=lambda run: run.sizes[name])
+            if last.seconds < CHEAP_SECONDS:
+                Line(self.trial, last.sizes, [name], thorough=True).at(2 * last.sizes[name] + 1)
 
 
-def _promise(track: list[tuple[int, int]]) -> tuple[bool, int]:
-    """Whether a limit was crossed along an axis, and else how much closer it came."""
-    distances = [distance for _, distance in track] or [0]
-    return min(distances) <= 0 < max(distances), abs(distances[0]) - abs(distances[-1])
+def _greater(sizes: Sizes, others: Sizes) -> Sizes:
+    return {name: max(size, others[name]) for name, size in sizes.items()}

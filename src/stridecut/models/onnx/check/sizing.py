@@ -1,9 +1,9 @@
 """Solving for input sizes at which a model is likely to run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 from math import prod
 
 from onnx import TensorProto, helper
@@ -21,6 +21,7 @@ _EFFORT = 60_000
 _MAX_REFINEMENTS = 8
 _MAX_SEPARATE_SYMBOLS = 16
 _MAX_RELATED = 4
+_MULTIPLES = (2, 8, 32)  # what a model may demand of a size unbeknown to the analysis
 
 
 class Sizer:
@@ -55,6 +56,12 @@ class Sizer:
         for total in reversed(lengths[:_MAX_RELATED]):
             parts = [length for length in lengths[:_MAX_RELATED] if length != total]
             yield from (eq(total, a + b) for a, b in combinations(parts, 2))
+
+    def remedies(self, symbols: Sequence[Symbol]) -> Iterator[Bool]:
+        """Yield what to try where a run failed: rounder sizes, and then equal ones."""
+        for multiple in _MULTIPLES:
+            yield all_of([eq(symbol % multiple, 0) for symbol in symbols])
+        yield from islice(self.hunches(), 1)
 
     def floors(self, least: int) -> Sizes:
         """Return lower bounds for all sizes, of which a batch needs no more than 2."""

@@ -1,18 +1,20 @@
 """The runs of one model: choosing values for given sizes, and remembering what happened."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stridecut.errors import SliceError, unknown_name
-from stridecut.models.onnx.check.feeds import NOISE, PATTERNS, Feeder, Style
+from stridecut.models.onnx.check.feeds import NOISE, Feeder, Style
 from stridecut.models.onnx.check.running import Session
 from stridecut.models.onnx.check.runtime import Feeds, Outcome, Readings
+from stridecut.models.onnx.check.settings import Setting
 from stridecut.models.onnx.check.sizing import Sizer, Sizes
 from stridecut.models.onnx.check.worker import Crashed, OverBudget, RunFailed
 from stridecut.models.options import RunOptions
 from stridecut.models.report import Finding, format_sizes
 from stridecut.symbolic import Symbol, all_of, eq
 
+_SLOW_SECONDS = 0.5
 _COPIES = 2  # a node holds its input and its output at once
 _COPIES_OF_INPUTS = 4  # as drawn, as cast, on their way, and in the worker
 
@@ -66,6 +68,27 @@ class Trial:
         self.failure, self.over_budget = str(result), isinstance(result, OverBudget)
         return None
 
+    def why_not(self, sizes: Sizes) -> str:
+        """Say why the attempt just made gave no run."""
+        return f"no run at {format_sizes(sizes)}: {self.failure}"
+
+    def with_settings(self, settings: Sequence[Setting]) -> None:
+        """Run each at the least sizes so far, and at the greatest of each, while that is quick."""
+        if not (runs := [run for run in self.runs if 0 not in run.sizes.values()]):
+            return
+        chosen = [runs[0], *[max(runs, key=lambda run: run.sizes[n]) for n in self.sizer.names]]
+        for sizes in {tuple(run.sizes.values()): run.sizes for run in chosen}.values():
+            for given, costly in settings:
+                if costly and sizes != runs[0].sizes:
+                    continue
+                try:
+                    if self._first_run(sizes, given).seconds > _SLOW_SECONDS:
+                        break
+                except OverBudget:
+                    break
+                except RunFailed:
+                    continue
+
     def requested(self) -> Iterator[Finding]:
         """Run the user's own inputs and sizes. Yield a warning for each that could not be run."""
         for source, given, sizes in self.feeder.samples:
@@ -97,7 +120,7 @@ class Trial:
         return iter(())
 
     def each_pattern(self, sizes: Sizes, style: Style) -> Iterator[Readings]:
-        for pattern in PATTERNS[1:]:
+        for pattern in self.feeder.patterns(sizes):
             feeds = self.feeder.made_up(sizes, style, pattern, {})
             try:
                 outcome = self.session.run(feeds)
