@@ -91,3 +91,41 @@ def test_other_archives_and_truncated_hdf5_are_refused(cli):
     save_hdf5({"x": np.arange(999)}, False)
     Path("in").write_bytes(Path("in").read_bytes()[:-99])
     refused(cli("cut", "in", "[0]", "-o", "out.npy"), "truncated")
+
+
+def test_a_linked_hdf5_group_is_read_under_every_name(monkeypatch):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File("in", "w") as file:
+        file["g/x"], file[b"caf\xe9"] = np.arange(3), np.arange(2)
+        file["alias"], file["soft"], file["g/up"] = file["g"], h5py.SoftLink("/g"), file["/"]
+    written = sc.files.cut_checkpoint("in", {"*": "[1:]"}, "out.safetensors")
+    assert [tensor.name for tensor in written] == ["alias/x", "caf\udce9", "g/x", "soft/x"]
+    monkeypatch.setattr(datasets, "MAX_GROUP_ALIASES", 1)
+    with pytest.raises(sc.SliceError, match="extra names"):
+        sc.files.list_tensors("in")
+
+
+def test_the_file_that_holds_a_dataset_s_elements_is_an_input(cli):
+    np.save("raw.npy", np.arange(4, dtype="i8"))
+    with pytest.importorskip("h5py").File("in", "w") as file:
+        file.create_dataset("x", (4,), "i8", external=[("raw.npy", 128, 32)])
+    refused(cli("cut", "in", "[:1]", "-o", "raw.npy"), "is also an input")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_zarr_group_is_read_as_it_is_now(version):
+    zarr = pytest.importorskip("zarr")
+    save_zarr({"a": np.arange(3)}, version)
+    zarr.consolidate_metadata("in")
+    group = zarr.open_group("in", use_consolidated=False)
+    group["a"].append(np.arange(2))
+    group.create_array("g/b", data=np.arange(2))
+    assert [tensor[:2] for tensor in sc.files.list_tensors("in")] == [("a", (5,)), ("g/b", (2,))]
+    assert sc.files.cut("in", ..., "out.npy", "a").shape == (5,)
+
+
+def test_a_damaged_zarr_array_is_not_left_out(cli):
+    save_zarr({"a": np.arange(3), "b": np.arange(3)}, 3)
+    Path("in/b/zarr.json").write_text('{"zarr_format": 3, "node_type": "array"}')
+    refused(cli("cut", "in", "--rule", "a=[:1]", "-o", "out.safetensors"), "cannot read")

@@ -11,11 +11,13 @@ import numpy as np
 
 from stridecut.arrays import adapter
 from stridecut.arrays.adapters.chunks import as_index, blocks, within
-from stridecut.errors import SliceError, quoted
+from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.extras import require
 from stridecut.files.tensor import Array, Tensor, TensorFile, unreadable
 from stridecut.lazy import load
 
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
+MAX_GROUP_ALIASES = 10_000  # links to links can double the paths at every level
 _LARGE_CHUNK_BYTES = 8 << 20
 _TILES_PER_LARGE_CHUNK = 4  # each decodes the chunk again, which saves holding it twice
 
@@ -25,29 +27,62 @@ def read_hdf5(path: Path, names: Sequence[str], opened: ExitStack) -> TensorFile
     with _library_errors(path):
         file = opened.enter_context(h5py.File(path))
 
-        def datasets(among: Sequence[str]) -> list[str]:
-            return [name for name in among if isinstance(file.get(name), h5py.Dataset)]
+        def fetch(name: str) -> adapter.Array:
+            return file.get(name.encode(errors="surrogateescape"))
 
-        found = datasets(wanted := _paths(names))
-        if not found or found != wanted:
-            links: list[str] = []
-            file.visit_links(links.append)
-            found = list(dict.fromkeys(found + datasets(links)))
+        found = [name for name in _paths(names) if isinstance(fetch(name), h5py.Dataset)]
+        if not found or found != _paths(names):
+            found = list(dict.fromkeys([*found, *_hdf5_paths(file)]))
         # A dataset is opened only while it is read, since each has a cache of its own.
-        return TensorFile(path, [_tensor(path, name, partial(file.get, name)) for name in found])
+        tensors = [_tensor(path, name, partial(fetch, name)) for name in found]
+        raw = [Path(raw) for name in found for raw, _, _ in fetch(name).external or ()]
+        return TensorFile(path, tensors, data_files=raw)
+
+
+def _hdf5_paths(file: adapter.Array) -> Iterator[str]:
+    """Yield every path to a dataset. HDF5's own walk enters a group by one of its names only."""
+    h5py = require("h5py", "hdf5")
+    seen, revisits = set(), 0
+
+    def walk(group: adapter.Array, prefix: str, above: list[object]) -> Iterator[str]:
+        nonlocal revisits
+        revisits += group.id in seen
+        seen.add(group.id)
+        if revisits > MAX_GROUP_ALIASES:
+            raise LimitError(f"groups have more than {MAX_GROUP_ALIASES:,} extra names; use -t")
+        for link in sorted(group.id):
+            name, member = prefix + link.decode(errors="surrogateescape"), group.get(link)
+            if isinstance(member, h5py.Dataset):
+                yield name
+            elif isinstance(member, h5py.Group) and member.id not in above:
+                yield from walk(member, f"{name}/", [*above, member.id])
+
+    return walk(file["/"], "", [file["/"].id])
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in ZARR_MARKS)
 
 
 def read_zarr(path: Path, names: Sequence[str]) -> TensorFile:
     zarr = require("zarr", "zarr")
-    with _library_errors(path), warnings.catch_warnings(action="ignore"):  # about stray files
-        root = zarr.open(path, mode="r")
-        if isinstance(root, zarr.Array):
-            return TensorFile(path, [_tensor(path, path.stem, lambda: root)], nameless=True)
-        found = {name: root.get(name) for name in _paths(names)}
-        if not found or not all(isinstance(array, zarr.Array) for array in found.values()):
-            found = dict(sorted(root.members(max_depth=None)))
-        arrays = [name for name, array in found.items() if isinstance(array, zarr.Array)]
-        return TensorFile(path, [_tensor(path, name, partial(found.get, name)) for name in arrays])
+
+    # Each node is opened from its folder. A group's own list may be a summary that is out of
+    # date, and it passes over a damaged array.
+    def walk(name: str) -> Iterator[tuple[str, adapter.Array]]:
+        if isinstance(node := zarr.open(path / name, mode="r"), zarr.Array):
+            yield name, node
+        else:
+            for folder in sorted(filter(is_zarr, (path / name).iterdir())):
+                yield from walk(folder.relative_to(path).as_posix())
+
+    with _library_errors(path), warnings.catch_warnings(action="ignore"):  # about old metadata
+        wanted = _paths(names)
+        found = dict(item for name in wanted if is_zarr(path / name) for item in walk(name))
+        if not found or list(found) != wanted:
+            found = dict(walk(""))
+        tensors = [_tensor(path, name or path.stem, partial(found.get, name)) for name in found]
+        return TensorFile(path, tensors, nameless="" in found)
 
 
 def _paths(names: Sequence[str]) -> list[str]:

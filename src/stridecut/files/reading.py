@@ -15,7 +15,6 @@ from stridecut.output import AnyPath
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _HDF5_OFFSETS = [0, *(512 << doubling for doubling in range(8))]  # MATLAB puts its own text first
-_ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 _NAMES_LISTED = 8
 
 
@@ -49,9 +48,9 @@ def list_tensors(source: AnyPath) -> list[TensorInfo]:
 @contextmanager
 def open_checkpoint(path: Path, names: Sequence[str] = ()) -> Iterator[Checkpoint]:
     """Yield a checkpoint with at least the named tensors, if it has them, or else with all."""
-    if path.name in _ZARR_MARKS and path.is_file():
+    if path.name in datasets.ZARR_MARKS and path.is_file():
         path = path.absolute().parent
-    if path.is_dir() and not _is_zarr(path):
+    if path.is_dir() and not datasets.is_zarr(path):
         inside = sorted(path.glob(index.PATTERN)) or [*path.glob("model.safetensors")]
         if len(inside) != 1:
             raise unreadable(path, "it is not a regular file, a Zarr folder or one checkpoint")
@@ -63,10 +62,6 @@ def open_checkpoint(path: Path, names: Sequence[str] = ()) -> Iterator[Checkpoin
             yield index.read(path)
         else:
             yield Checkpoint(path, [_read(path, names, opened)])
-
-
-def _is_zarr(folder: Path) -> bool:
-    return any((folder / mark).is_file() for mark in _ZARR_MARKS)
 
 
 def format_of(path: Path) -> str | None:

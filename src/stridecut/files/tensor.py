@@ -60,6 +60,8 @@ class TensorFile:
     metadata: object = None
     nameless: bool = False
     """Whether the format holds one array, which is then named after the file."""
+    data_files: Sequence[Path] = ()
+    """Other files that hold its elements."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Checkpoint:
 
     @property
     def paths(self) -> list[Path]:
-        return [self.path, *(file.path for file in self.files)]
+        return [self.path, *(path for f in self.files for path in (f.path, *f.data_files))]
 
     @property
     def tensors(self) -> list[Tensor]:
