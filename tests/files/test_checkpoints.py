@@ -177,3 +177,14 @@ def test_packed_dtypes_are_copied_but_not_cut_and_tensors_stay_aligned(cli):
     sc.files.cut_checkpoint("4bit", [("wide", np.s_[1:])], "out.safetensors")
     assert Path("out.safetensors").read_bytes().endswith(b"5678abc")
     assert sc.files.list_tensors("out.safetensors")[1][:4] == ("nibbles", (2, 3), "F4", 3)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(("a", "a"), "two entries"), (("a\udc80", "a\udc81"), "both become")]
+)
+def test_no_tensor_is_lost_to_another_of_its_name(cli, names, message):
+    entries = [{"dtype": "U8", "shape": [1], "data_offsets": [at, at + 1]} for at in (0, 1)]
+    text = ",".join(map("{}:{}".format, map(json.dumps, names), map(json.dumps, entries)))
+    header = f"{{{text}}}".encode()
+    Path("twice").write_bytes(len(header).to_bytes(8, "little") + header + b"12")
+    refused(cli("cut", "twice", "--rule", "*=[:]", "-o", "out.safetensors"), message)

@@ -129,3 +129,9 @@ def test_a_damaged_zarr_array_is_not_left_out(cli):
     save_zarr({"a": np.arange(3), "b": np.arange(3)}, 3)
     Path("in/b/zarr.json").write_text('{"zarr_format": 3, "node_type": "array"}')
     refused(cli("cut", "in", "--rule", "a=[:1]", "-o", "out.safetensors"), "cannot read")
+
+
+def test_fields_out_of_order_are_refused(cli):
+    dtype = np.dtype({"names": ["a", "b"], "formats": ["i4", "f8"], "offsets": [8, 0]})
+    save_hdf5({"x": np.zeros(3, dtype)}, chunked=False)
+    refused(cli("cut", "in", "[:1]", "-o", "out.npy"), "out of order")

@@ -71,6 +71,10 @@ def as_written(tensors: list[Tensor]) -> list[Tensor]:
         )
     if tensors[0].packed:
         raise NotExpressibleError(f"a .npy file has no dtype {quoted(tensors[0].dtype_name)}")
+    try:
+        npy_format.dtype_to_descr(tensors[0].dtype)
+    except ValueError:
+        raise NotExpressibleError("a .npy file cannot hold fields that are out of order") from None
     return tensors
 
 

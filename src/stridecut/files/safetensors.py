@@ -50,7 +50,7 @@ def read(path: Path) -> TensorFile:
     if len(text) < length:
         raise unreadable(path, "it is truncated: it ends inside its header")
     try:
-        header = json.loads(text)
+        header = json.loads(text, object_pairs_hook=_unique)
     except (ValueError, RecursionError) as error:
         raise unreadable(path, f"its header is damaged ({error})") from None
     if not isinstance(header, dict) or not isinstance(header.get(_METADATA), dict | None):
@@ -58,6 +58,14 @@ def read(path: Path) -> TensorFile:
     metadata = header.pop(_METADATA, None)
     data = range(_LENGTH_BYTES + length, path.stat().st_size)
     return TensorFile(path, [_tensor(path, *item, data) for item in header.items()], metadata)
+
+
+def _unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    found: dict[str, object] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise ValueError(f"{quoted(name, 200)} has two entries")
+    return found
 
 
 def _tensor(path: Path, name: str, entry: object, data: range) -> Tensor:
@@ -85,7 +93,7 @@ def _tensor(path: Path, name: str, entry: object, data: range) -> Tensor:
 
 def as_written(tensors: list[Tensor]) -> list[Tensor]:
     """Return the tensors with the dtypes that they have in this format, or refuse them."""
-    written = []
+    written: dict[str, Tensor] = {}
     for tensor in tensors:
         dtype = tensor.dtype.newbyteorder("<") if tensor.dtype.kind in "iufc" else tensor.dtype
         if dtype not in _CODES:
@@ -95,8 +103,14 @@ def as_written(tensors: list[Tensor]) -> list[Tensor]:
             )
         if tensor.name == _METADATA:
             raise SliceError(f"safetensors reserves the name {_METADATA}; choose another")
-        written.append(tensor if dtype == tensor.dtype else replace(tensor, dtype=dtype))
-    return written
+        if (name := _as_utf8(tensor.name)) in written:
+            raise SliceError(f"two names that are not UTF-8 would both become {quoted(name, 200)}")
+        written[name] = tensor if dtype == tensor.dtype else replace(tensor, dtype=dtype)
+    return list(written.values())
+
+
+def _as_utf8(name: str) -> str:
+    return name.encode(errors="replace").decode()  # the name of a file or a dataset need not be
 
 
 def write_header(path: Path, tensors: Sequence[Tensor], metadata: object) -> list[int]:
@@ -106,8 +120,7 @@ def write_header(path: Path, tensors: Sequence[Tensor], metadata: object) -> lis
     # With the widest elements first, every tensor is aligned whatever its length.
     for tensor in sorted(tensors, key=lambda tensor: -tensor.dtype.itemsize):
         begins[tensor.name], end = end, end + tensor.nbytes
-        name = tensor.name.encode(errors="replace").decode()  # a file's name need not be UTF-8
-        header[name] = {
+        header[_as_utf8(tensor.name)] = {
             "dtype": tensor.packed[0] if tensor.packed else _CODES[tensor.dtype],
             "shape": tensor.shape,
             "data_offsets": (begins[tensor.name], end),
