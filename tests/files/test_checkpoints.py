@@ -188,3 +188,12 @@ def test_no_tensor_is_lost_to_another_of_its_name(cli, names, message):
     header = f"{{{text}}}".encode()
     Path("twice").write_bytes(len(header).to_bytes(8, "little") + header + b"12")
     refused(cli("cut", "twice", "--rule", "*=[:]", "-o", "out.safetensors"), message)
+
+
+def test_an_output_may_name_the_number_of_shards():
+    sc.files.cut_checkpoint("in.safetensors", {}, "{shard}-of-{shards:03d}.safetensors", shards=2)
+    assert_holds(load_file("1-of-002.safetensors"), {})
+
+
+def test_an_index_is_not_taken_for_the_output_s_folder(cli):
+    refused(cli("cut", "model", "--rule", "embed=[:1]", "-o", f"out/{INDEX}"), "to a folder")

@@ -48,7 +48,7 @@ class Job:
         form, shown = _FORMATS.get(Path(to.paths[0]).suffix.lower()), quoted(to.paths[0], 300)
         if checkpoint.index is None and form is None and self.has_output:
             raise SliceError(f"the output {shown} must end in {' or '.join(_FORMATS)}")
-        if checkpoint.index is not None and form is not None:
+        if checkpoint.index is not None and (form or to.paths[0].lower().endswith(".json")):
             raise SliceError(f"a checkpoint in several files is written to a folder, not {shown}")
         self.format = form or safetensors
         self.shards = [

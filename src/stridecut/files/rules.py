@@ -16,6 +16,7 @@ type Rules = Mapping[str, Spec] | Iterable[str | tuple[str, Spec]]
 
 MAX_SHARDS = 4096
 _SHARD = re.compile(r"\{shard(?::(0\d)d?|:d)?\}")
+_SHARDS = re.compile(r"\{shards(?::(0\d)d?|:d)?\}")
 
 
 class Rule(NamedTuple):
@@ -90,6 +91,9 @@ class Destination(NamedTuple):
             raise SliceError(
                 "with --shards, the output needs {shard} in it, as in 'part-{shard}.safetensors'"
             )
-        template = _SHARD.sub(lambda mark: f"%(shard){mark[1] or ''}d", output.replace("%", "%%"))
-        paths = [template % {"shard": shard} for shard in range(count)]
+        paths = [_fill(_SHARD, shard, _fill(_SHARDS, count, output)) for shard in range(count)]
         return cls(paths, bool(_SHARD.search(os.path.dirname(output))))
+
+
+def _fill(field: re.Pattern[str], number: int, path: str) -> str:
+    return field.sub(lambda mark: format(number, mark[1] or ""), path)
