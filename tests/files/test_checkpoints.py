@@ -184,7 +184,7 @@ def test_packed_dtypes_are_copied_but_not_cut_and_tensors_stay_aligned(cli):
 )
 def test_no_tensor_is_lost_to_another_of_its_name(cli, names, message):
     entries = [{"dtype": "U8", "shape": [1], "data_offsets": [at, at + 1]} for at in (0, 1)]
-    text = ",".join(map("{}:{}".format, map(json.dumps, names), map(json.dumps, entries)))
+    text = ",".join(f"{json.dumps(n)}:{json.dumps(e)}" for n, e in zip(names, entries, strict=True))
     header = f"{{{text}}}".encode()
     Path("twice").write_bytes(len(header).to_bytes(8, "little") + header + b"12")
     refused(cli("cut", "twice", "--rule", "*=[:]", "-o", "out.safetensors"), message)
