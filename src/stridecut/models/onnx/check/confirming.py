@@ -116,7 +116,7 @@ class _Jury:
         self.lost = self.trial.session.lost
         watched = (s.tensor for s in suspects if s.body is self.analysis.main)
         probe = self.trial.session.probe
-        self.probes = {name: probe("Shape", name) for name in watched if isinstance(name, str)}
+        self.probes = {name: probe("Shape", name) for name in watched}
         self.failures: dict[Bool, str] = {}
         """For each condition that was searched, why its last run failed."""
 
@@ -179,28 +179,31 @@ class _Jury:
         return numbers if len(numbers) == len(sizes) else None
 
     def _runs_for(self, condition: Bool, suspect: Suspect) -> Iterator[Run]:
-        """Yield the earlier runs, and then new ones at which the condition holds.
-
-        Sizes grow only while the model has run at none.
-        """
+        """Yield the earlier runs, and then new ones at which the condition holds."""
         yield from list(self.trial.runs)
         if condition in self.failures or len(self.failures) >= MAX_SEARCHES:
             return
         if suspect.tensor in self.lost:
             return
         ran = False
-        for floor in (FLOORS[0], 1, *FLOORS[1:], 0):
-            sizes = (
-                None if ran and floor > 1 else self.sizer.above(self.sizer.floors(floor), condition)
-            )
-            if (
-                sizes is not None
-                and (floor or condition is not True)
-                and (run := self.trial.at(sizes))
-            ):
+        for run in self._filled_runs(condition):
+            ran = True
+            yield run
+        if not ran and self.search.base is None and self.search.start(thorough=False):
+            yield from list(self.trial.runs)
+            yield from self._filled_runs(condition)  # now with the hunch that lets the model run
+        sizes = None if condition is True else self.sizer.above(self.sizer.floors(0), condition)
+        if sizes is not None and (empty := self.trial.at(sizes)):
+            yield empty
+        self.failures[condition] = self.trial.failure
+
+    def _filled_runs(self, condition: Bool) -> Iterator[Run]:
+        """Sizes grow only while the model has run at none."""
+        ran = False
+        for floor in (FLOORS[0], 1, *FLOORS[1:]):
+            if ran and floor > 1:
+                return
+            sizes = self.sizer.above(self.sizer.floors(floor), condition)
+            if sizes is not None and (run := self.trial.at(sizes)):
                 ran = True
                 yield run
-        self.failures[condition] = self.trial.failure
-        if not self.trial.runs and self.search.start(thorough=False):  # which tries the hunches
-            del self.failures[condition]
-            yield from self._runs_for(condition, suspect)
