@@ -23,6 +23,7 @@ from stridecut.models.onnx.check.slices import model_slice, node_name
 from stridecut.models.onnx.check.trial import Trial
 from stridecut.models.onnx.check.worker import OverBudget, RunFailed
 from stridecut.models.onnx.graph import reads
+from stridecut.models.onnx.io import in_order
 from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.options import RunOptions
@@ -157,7 +158,7 @@ def _first_tensor(trial: Comparison, difference: Differs) -> str | None:
         return None
     model, original = trial.model, trial.sizer.analysis
     needed, makers = {difference.output}, dict[str, NodeProto]()
-    for node in reversed(model.model.proto.graph.node):
+    for node in reversed(in_order(model.model.proto.graph.node[:])):
         if node.op_type != "Constant" and not needed.isdisjoint(node.output):
             makers |= {name: node for name in node.output if name in needed}
             needed.update(reads(node))

@@ -17,19 +17,19 @@ from stridecut.models.files import ModelPath, shown
 from stridecut.models.onnx.check.roles import Role, roles_of
 from stridecut.models.onnx.check.runtime import Feeds
 from stridecut.models.onnx.check.sizing import Sizes
+from stridecut.models.onnx.check.slices import disputed_places
 from stridecut.models.onnx.check.worker import RunFailed
 from stridecut.models.onnx.shapes.number_limits import value_at
 from stridecut.models.onnx.shapes.results import Analysis
 from stridecut.models.options import RunOptions
 from stridecut.symbolic import INT64_MAX, Int, Symbol
 
-NOISE, RISING, FALLING, SPIKED = range(4)
-"""A slice that is one element off hides in a maximum or a mean of noise. So the other patterns
-climb or fall along the longest axis, most steeply at its ends. They also pad masks. An
-activation can flatten a slope, so the last is near 0 everywhere but at the ends."""
+NOISE, RISING, FALLING, SPIKED, DIPPED = range(5)
+"""A slice that is one element off hides in a maximum or a mean of noise. So two patterns climb
+or fall along the longest axis, most steeply at its ends, and also pad masks. The last two are
+near 0 but for the elements that the slices of only one model take."""
 
 _PEAK = 16.0
-_LONG = 500  # on a shorter axis, a mean shows one element of a slope
 _FEW = 8  # a fixed input of up to this many floats holds settings, such as scales
 _SMALL_INTEGERS = (1, 100)
 
@@ -72,6 +72,7 @@ class Feeder:
         defaults = {tensor.name for tensor in graph.initializer}
         self.wanted = [value.name for value in graph.input if value.name not in defaults]
         self._other = other
+        self._marks = disputed_places(analysis, other) if other else []
         for name, (low, high) in self.ranges.items():
             self._check_range(name, low, high)
         self.samples = [self._sample(given) for given in options.inputs]
@@ -109,9 +110,10 @@ class Feeder:
 
     def patterns(self, sizes: Sizes) -> list[int]:
         """Return the patterns other than noise that are worth a run."""
-        has_floats = any(dtype.kind == "f" for dtype in self.dtypes.values())
-        is_long = max(sizes.values(), default=0) >= _LONG
-        return [RISING, FALLING, SPIKED] if has_floats and is_long else [RISING, FALLING]
+        shapes = (self.analysis.symbols.shapes[name] or () for name in self.wanted)
+        longest = max((_number(size, sizes) or 0 for shape in shapes for size in shape), default=0)
+        marked = any(-longest <= place < longest for place in self._marks)
+        return [RISING, FALLING, SPIKED, DIPPED] if marked else [RISING, FALLING]
 
     def styles(self) -> Iterator[Style]:
         yield Style(signed=True)
@@ -136,7 +138,7 @@ class Feeder:
             shape = [_number(size, sizes) or 0 for size in declared]
             axes = [axis for axis, size in enumerate(declared) if not isinstance(size, int)]
             random = np.random.default_rng([position, pattern])
-            draw = _Draw(shape, axes, sizes, pattern, random)
+            draw = _Draw(shape, axes, sizes, pattern, random, self._marks)
             try:
                 feeds[name] = np.asarray(self._values(name, draw, style)).astype(self.dtypes[name])
             except ValueError as error:  # more axes, or longer empty ones, than NumPy allows
@@ -232,6 +234,7 @@ class _Draw(NamedTuple):
     sizes: Sizes
     pattern: int
     random: np.random.Generator
+    marks: Sequence[int]
 
     def integers(self, low: int, high: int) -> NDArray[np.int64]:
         if self.pattern == NOISE or not 1 < high - low < 2**24:
@@ -243,15 +246,18 @@ class _Draw(NamedTuple):
         noise = np.asarray(self.random.random(self.shape, np.float32)) * 2 - 1
         if self.pattern == NOISE or not noise.size or not self.shape:
             return noise
+        if self.pattern in (SPIKED, DIPPED):
+            spiked = noise / 200
+            for rows in (np.moveaxis(spiked, axis, 0) for axis in range(spiked.ndim)):
+                places = [place for place in self.marks if -len(rows) <= place < len(rows)]
+                rows[places] = peak if self.pattern == SPIKED else -peak
+            return spiked
         axis = max(self.dynamic or range(len(self.shape)), key=lambda at: (self.shape[at], at))
         along = [length if at == axis else 1 for at, length in enumerate(self.shape)]
         across = [1 if at == axis else length for at, length in enumerate(self.shape)]
         ends = 1 / np.sqrt(np.arange(1, self.shape[axis] + 1, dtype=np.float32))
         # The ends are unlike, so that a sum does not cancel and leave only its rounding errors.
         slope = (ends[::-1] - ends**2 / 2)[:: 1 if self.pattern == RISING else -1].reshape(along)
-        if self.pattern == SPIKED:
-            slope = np.zeros_like(slope)
-            slope.flat[[0, -1]] = -1, 1
         heights = self.random.uniform(0.5, 0.99, across).astype(np.float32)
         values: NDArray[np.floating] = (slope * heights + noise / 200) * peak
         return values
@@ -284,8 +290,8 @@ class _Draw(NamedTuple):
             lengths = self.integers(size if self.pattern == NOISE else min(size, 1), size)
             lengths.flat[:1] = size
             return lengths
-        starts, ends = (0, size // 3, -size // 2, 1), (size, size - size // 3, size + 1, -1)
-        bound = (starts if kind == "start" else ends)[self.pattern]
+        starts, ends = (0, size // 3, -size // 2), (size, size - size // 3, size + 1)
+        bound = (starts if kind == "start" else ends)[self.pattern % 3]
         return self.integers(bound, bound)
 
 

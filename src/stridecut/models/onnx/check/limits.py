@@ -17,7 +17,7 @@ from stridecut.models.onnx.check.running import Route, Session
 from stridecut.models.onnx.check.runtime import LAST_ROUND, Readings
 from stridecut.models.onnx.check.slices import node_name
 from stridecut.models.onnx.graph import reads
-from stridecut.models.onnx.io import subgraphs
+from stridecut.models.onnx.io import in_order, subgraphs
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.symbolic import INT32_MAX, Bool, Int, maximum, minimum, substitute, symbols_of, where
 
@@ -222,7 +222,7 @@ def _origins(analysis: Analysis) -> tuple[set[str], set[str]]:
     graph = analysis.model.proto.graph
     from_data = analysis.symbols.shapes.keys() - {tensor.name for tensor in graph.initializer}
     from_sizes: set[str] = set()
-    for node in (node for body in analysis.bodies for node in body.proto.node):
+    for node in (node for body in analysis.bodies for node in in_order(body.proto.node[:])):
         if node.op_type in ("Shape", "Size"):
             from_sizes.update(node.output)
         elif not from_data.isdisjoint(reads(node)):
@@ -235,7 +235,7 @@ def _origins(analysis: Analysis) -> tuple[set[str], set[str]]:
 def _observed(
     probe: str, lists: Sequence[Sequence[int] | str], readings: Readings
 ) -> dict[str, int]:
-    found = {}
+    found: dict[str, int] = {}
     for when in ("", LAST_ROUND):
         shape = readings.get(probe + when, ())
         starts, ends, axes, steps = (

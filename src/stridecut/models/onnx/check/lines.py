@@ -8,8 +8,6 @@ from stridecut.models.onnx.check.sizing import Sizes
 from stridecut.models.onnx.check.trial import Run, Trial
 from stridecut.symbolic import Symbol, all_of
 
-CHEAP_SECONDS = 0.02
-
 _FIRST_STEPS = (0, 1, 2, 3, 5, 9, 17, 35)
 _LONGEST = 20_000
 _GROWTH = 4  # the most by which a search multiplies a size in one step
@@ -49,13 +47,13 @@ class Line:
         self.failure = failure
         return None
 
-    def climb(self) -> None:
+    def climb(self, beyond: int = 0) -> None:
         """Try a few small sizes, and then double them while runs stay cheap."""
         first = min(self.origin[name] for name in self.names)
         self.at(1)
         runs = [self.at(first + step) for step in _FIRST_STEPS]
         run, size = runs[-1], first + _FIRST_STEPS[-1]
-        while run and run.seconds < CHEAP_SECONDS and size < _LONGEST:
+        while run and self.trial.is_cheap(run) and size < max(_LONGEST, beyond):
             size = 2 * run.sizes[self.names[0]] + 1
             run = self.at(size)
         if last := max((at for at, run in self.runs.items() if run), default=None):

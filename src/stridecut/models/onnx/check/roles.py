@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from onnx import NodeProto, TensorProto
 
+from stridecut.models.onnx.io import in_order
 from stridecut.models.onnx.shapes.results import Analysis, Body, Tensor
 from stridecut.symbolic import Int
 
@@ -54,7 +55,7 @@ def roles_of(analysis: Analysis) -> dict[str, list[Role]]:
     readers: dict[str, list[tuple[NodeProto, Body]]] = defaultdict(list)
     ranges: dict[str, Int | None] = {}  # the tensors that count 0, 1, 2, ..., and how far
     for body in analysis.bodies:
-        for node in body.proto.node:
+        for node in in_order(body.proto.node[:]):
             for name in dict.fromkeys(node.input):
                 readers[name].append((node, body))
             if node.op_type == "Range" and node.output:

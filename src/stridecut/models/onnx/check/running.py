@@ -11,7 +11,7 @@ from onnx import helper
 from stridecut.models.onnx.check.runtime import BY_ROUND, PROBE, Feeds, Outcome, Runtime
 from stridecut.models.onnx.check.worker import RunFailed, Worker
 from stridecut.models.onnx.graph import keep_only, output_names, reads
-from stridecut.models.onnx.io import Model, bodies, is_external, subgraphs
+from stridecut.models.onnx.io import Model, bodies, in_order, is_external, subgraphs
 
 type Route = tuple[tuple[int, str], ...]
 """The way into a subgraph: the position of each node that holds one, and its attribute."""
@@ -107,7 +107,7 @@ class Session:
                 entry.version -= opsets_back * (entry.domain in ("", "ai.onnx"))
         graph, lost = proto.graph, self.lost
         for (op, tensor, route), probe in self._probes.items():
-            if tensor not in lost:
+            if isinstance(tensor, str) and tensor not in lost:  # a damaged name is bytes
                 _add_probe(graph, op, tensor, route, probe)
         if lost:
             keep_only(graph.node, lambda node: lost.isdisjoint(node.output))
@@ -187,7 +187,7 @@ def unrunnable(model: Model) -> set[str]:
         return str(node.domain).startswith(_RUNTIME_DOMAINS) or (node.domain, op) in functions
 
     lost = {tensor.name for tensor in graph.initializer if is_external(tensor) and absent(tensor)}
-    for node in graph.node:
+    for node in in_order(graph.node[:]):
         if not runs(node) or (lost and not lost.isdisjoint(reads(node))):
             lost.update(filter(None, node.output))
     return lost

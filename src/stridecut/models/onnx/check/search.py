@@ -8,16 +8,17 @@ from math import prod
 from typing import NamedTuple
 
 from stridecut.models.onnx.check.limits import OPEN, RESIDUE, Limited
-from stridecut.models.onnx.check.lines import CHEAP_SECONDS, Line
+from stridecut.models.onnx.check.lines import Line
 from stridecut.models.onnx.check.sizing import Sizes
-from stridecut.models.onnx.check.trial import Trial
+from stridecut.models.onnx.check.trial import SLOW_SECONDS, Trial
 from stridecut.symbolic import Bool, Int, Symbol, Undecided, eq, satisfied, symbols_of
 
 FLOORS = (2, 8, 32, 224, 1024)
 """Sizes to start from. Sizes of 2 show most faults; the others suit models that downsample."""
 
 _MAX_ORIGINS = 4
-_SMALL_TENSOR = 2**24
+_MAX_POOLING = 64  # how much shorter than the input an axis that cannot be watched may be
+_SMALL_TENSOR, _LARGE_TENSOR = 2**24, 2**26
 
 
 class Goal(NamedTuple):
@@ -91,7 +92,8 @@ class Search:
         if far:
             self._all_at_once()
         if far or observed:
-            self._watch(self.base or {}, observed)
+            guesses = (bound for limited in limits for bound in limited.guesses)
+            self._watch(self.base or {}, observed, _MAX_POOLING * max(guesses, default=0))
         if far:
             for origin in self._origins(observed):
                 self._watch(origin, observed)
@@ -100,7 +102,7 @@ class Search:
     def reach(self, goals: Iterable[Goal]) -> None:
         """Run at each goal, the smallest sizes first."""
         queue: list[tuple[int, int, int, Sizes, Goal, Iterator[Sizes]]] = []
-        order, unfit = count(), dict[Goal, str]()
+        order, unfit, slow = count(), dict[Goal, str](), list[Sizes]()
 
         def plan(goal: Goal, attempts: Iterator[Sizes]) -> None:
             if self.trial.spent or (sizes := next(attempts, None)) is None:
@@ -117,13 +119,22 @@ class Search:
             plan(goal, chain([] if suiting is None else [suiting], self._attempts(goal)))
         while queue:
             *_, sizes, goal, attempts = heappop(queue)
-            if self.trial.at(sizes, thorough=True):
+            run = self.trial.at(sizes)
+            if run and run.seconds > SLOW_SECONDS:
+                slow.append(sizes)  # its other values wait until every limit has had one run
+            elif run:
+                run = self.trial.at(sizes, thorough=True)
+            if run:
                 self._advance()
             else:
                 self.missed.setdefault(goal.condition, self.trial.why_not(sizes))
                 if self.trial.over_budget and max(sizes.values(), default=0) < OPEN:
                     unfit.setdefault(goal, self.trial.why_not(sizes))
                 plan(goal, attempts)
+        for sizes in slow:
+            self.trial.at(sizes, thorough=True)
+            if self.trial.spent:
+                self.unfit = self.unfit or self.trial.session.worker.why_spent
 
     def _advance(self) -> None:
         self._done += 1
@@ -143,8 +154,11 @@ class Search:
             return
         own = [Symbol(name) for name in sorted(symbols_of(goal.condition))]
         near = next((c for c in goal.closest if sizer.possible(goal.condition, c)), True)
+        single = {name: 1 for name, n in self.roomy.items() if name not in sizer.lengths and n <= 2}
         for floors in (self.roomy, base, sizer.floors(1)):
-            found = sizer.above(floors, goal.condition & near & sizer.filled)
+            found = sizer.above(floors, wanted := goal.condition & near & sizer.filled)
+            if found is not None and sizer.largest_tensor(found) > _LARGE_TENSOR:
+                found = sizer.above(floors | single, wanted)
             yield from [] if found is None else [found]
         for hunch in sizer.remedies(own):
             found = sizer.above(base, goal.condition & hunch & sizer.filled)
@@ -164,22 +178,23 @@ class Search:
         """Run past the limits of all the axes together."""
         floors = {n: max(run.sizes[n] for run in self.trial.runs) + 1 for n in self.sizer.lengths}
         sizes = self.sizer.above(self.roomy | floors) if len(floors) > 1 else None
-        slowest = max(run.seconds for run in self.trial.runs)
-        if sizes and slowest < CHEAP_SECONDS and self.sizer.largest_tensor(sizes) <= _SMALL_TENSOR:
+        cheap = all(map(self.trial.is_cheap, self.trial.runs))
+        if sizes and cheap and self.sizer.largest_tensor(sizes) <= _SMALL_TENSOR:
             self.trial.at(sizes, thorough=True)
 
-    def _watch(self, origin: Sizes, observed: Sequence[Limited]) -> None:
+    def _watch(self, origin: Sizes, observed: Sequence[Limited], beyond: int = 0) -> None:
         """Grow each size from an origin, and close in on each limit along what moves it most."""
-        trial, lengths = self.trial, self.sizer.lengths
+        trial = self.trial
         self._total += len(self.sizer.names) + len(observed)
         thorough = any(
             limited.seen([run.readings]).keys() != limited.seen(run.all_readings).keys()
             for limited, run in product(observed, trial.runs)
         )
         lines = [Line(trial, origin, [name], thorough) for name in self.sizer.names]
-        together = Line(trial, origin, lengths, thorough)
+        groups = dict.fromkeys(map(tuple, (self.sizer.lengths, self.sizer.names)))
+        diagonals = [Line(trial, origin, names, thorough) for names in groups if len(names) > 1]
         for line in lines:
-            line.climb()
+            line.climb(beyond)
             self._advance()
         for limited in observed if lines else ():
             for key in limited.seen([each for run in trial.runs for each in run.all_readings]):
@@ -187,9 +202,10 @@ class Search:
                     continue
                 line = max(lines, key=lambda line: line.promise(limited, key))
                 line.hunt(limited, key)
-                if len(lengths) > 1 and not line.promise(limited, key)[0]:
-                    together.climb()  # the lesser of two sizes grows with neither alone
-                    together.hunt(limited, key)
+                for diagonal in diagonals:  # the lesser of two sizes grows with neither alone
+                    if not any(each.promise(limited, key)[0] for each in (line, *diagonals)):
+                        diagonal.climb()
+                        diagonal.hunt(limited, key)
                 if failure := line.failure:
                     self.missed[limited, key] = failure
             self._advance()
@@ -220,7 +236,7 @@ class Search:
         """Double each size once more, as pooling after a slice drops its first few faults."""
         for name in self.sizer.names:
             last = max(self.trial.runs, key=lambda run: run.sizes[name])
-            if last.seconds < CHEAP_SECONDS:
+            if self.trial.is_cheap(last):
                 Line(self.trial, last.sizes, [name], thorough=True).at(2 * last.sizes[name] + 1)
 
 

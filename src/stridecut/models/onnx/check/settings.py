@@ -35,12 +35,12 @@ def settings_to_try(feeder: Feeder, models: Sequence[Analysis]) -> Iterator[Sett
     combinations = product((False, True), repeat=len(flags)) if len(flags) > 1 else ()
     for values in islice(combinations, _MAX_COMBINATIONS):
         yield Setting({n: np.full(shapes[n], on) for n, on in zip(flags, values, strict=True)})
-    for name, shape in shapes.items():
+    for name, ones in shapes.items():
         dtype, kinds = feeder.dtypes[name], {role.kind for role in feeder.roles[name]}
         if dtype.kind in "iu" and kinds <= {"count", "start", "end"}:
             for value in (n for n in _around_constants(models) if n <= np.iinfo(dtype).max):
                 costly = value > _SMALL and kinds <= {"count"}
-                yield Setting({name: np.full(shape, value, dtype)}, costly)
+                yield Setting({name: np.full(ones, value, dtype)}, costly)
 
 
 def _around_constants(models: Sequence[Analysis]) -> list[int]:

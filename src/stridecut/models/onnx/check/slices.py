@@ -2,11 +2,13 @@
 
 from onnx import NodeProto, TensorProto
 
+from stridecut.dialects.base.op import items
 from stridecut.errors import InvalidSliceError
 from stridecut.models.onnx.shapes.results import Analysis, Body, OnnxSlice
 from stridecut.models.slices import ModelSlice, ModelSlices
 
 _BOUNDS_AS_INPUTS_SINCE = 10
+_NEAR_AN_END = 16  # where a slope shows every element
 
 
 def slices_of(analysis: Analysis) -> ModelSlices:
@@ -48,6 +50,25 @@ def _malformed(node: NodeProto, body: Body) -> str | None:
     if not any(types <= {0, kind} for kind in (TensorProto.INT32, TensorProto.INT64)):
         return "onnx.Slice: starts, ends, axes and steps must be all int64, or all int32"
     return None
+
+
+def disputed_places(first: Analysis, second: Analysis) -> list[int]:
+    """Return the index past each constant bound that only one model has; of neighbours, the least.
+
+    That is 99 for `x[:100]` against `x[:99]`.
+    """
+    lone = _boundaries(first) ^ _boundaries(second)
+    return sorted(place for place in lone if place - 1 not in lone and abs(place) > _NEAR_AN_END)
+
+
+def _boundaries(analysis: Analysis) -> set[int]:
+    found = set()
+    for op in (sliced.op for sliced in analysis.slices):
+        for bounds in (items(op.starts, 0), items(op.ends, 0)):
+            for bound, step in zip(bounds, items(op.steps, len(bounds)), strict=False):
+                if isinstance(bound, int):
+                    found.add(bound + (isinstance(step, int) and step < 0))
+    return found
 
 
 def node_name(node: NodeProto, body: Body) -> str:

@@ -14,7 +14,9 @@ from stridecut.models.options import RunOptions
 from stridecut.models.report import Finding, format_sizes
 from stridecut.symbolic import Symbol, all_of, eq
 
-_SLOW_SECONDS = 0.5
+SLOW_SECONDS = 0.5
+
+_CHEAP_SECONDS, _CHEAP_BYTES = 0.02, 2**22
 _COPIES = 2  # a node holds its input and its output at once
 _COPIES_OF_INPUTS = 4  # as drawn, as cast, on their way, and in the worker
 
@@ -68,6 +70,10 @@ class Trial:
         self.failure, self.over_budget = str(result), isinstance(result, OverBudget)
         return None
 
+    def is_cheap(self, run: Run) -> bool:
+        """Whether larger runs are worth making with no limit to aim for."""
+        return run.seconds < _CHEAP_SECONDS and self.feeder.bytes_at(run.sizes) <= _CHEAP_BYTES
+
     def why_not(self, sizes: Sizes) -> str:
         """Say why the attempt just made gave no run."""
         return f"no run at {format_sizes(sizes)}: {self.failure}"
@@ -82,7 +88,7 @@ class Trial:
                 if costly and sizes != runs[0].sizes:
                     continue
                 try:
-                    if self._first_run(sizes, given).seconds > _SLOW_SECONDS:
+                    if self._first_run(sizes, given).seconds > SLOW_SECONDS:
                         break
                 except OverBudget:
                     break
