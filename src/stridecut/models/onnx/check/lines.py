@@ -51,8 +51,10 @@ class Line:
         """Try a few small sizes, and then double them while runs stay cheap."""
         first = min(self.origin[name] for name in self.names)
         self.at(1)
-        runs = [self.at(first + step) for step in _FIRST_STEPS]
-        run, size = runs[-1], first + _FIRST_STEPS[-1]
+        for step in _FIRST_STEPS:
+            run = self.at(size := first + step)
+            if len(self.names) > 1 and step and run and not self.trial.is_cheap(run):
+                break  # the cost grows with the product of the sizes
         while run and self.trial.is_cheap(run) and size < max(_LONGEST, beyond):
             size = 2 * run.sizes[self.names[0]] + 1
             run = self.at(size)
