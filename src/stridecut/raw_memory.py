@@ -18,7 +18,7 @@ DATA, RANK, SIZES, STRIDES, _BASE, DTYPE, FLAGS = range(_HEAD, _HEAD + 7)
 KIND, DTYPE_FLAGS, ITEMSIZE = range(_HEAD + 1, _HEAD + 4)
 """`KIND` is the dtype's letter, in the first byte of its word."""
 WRITEABLE, HAS_OBJECTS = 0x400, 0x1
-_ARRAY_TYPE, _NEW_FROM_DESCR = 2, 94
+_ARRAY_TYPE, _NEW_COPY, _NEW_FROM_DESCR = 2, 85, 94
 
 _ORIGIN = 1  # NumPy takes no null address
 _ADDRESS_SPACE = memoryview((ctypes.c_char * (sys.maxsize - _ORIGIN)).from_address(_ORIGIN))
@@ -36,14 +36,14 @@ def array_at(
     return np.ndarray(shape, dtype, _ADDRESS_SPACE, address - _ORIGIN, strides)
 
 
-def array_maker() -> int:
-    """Return the address of `PyArray_NewFromDescr`, from the table that extension modules use."""
+def array_makers() -> tuple[int, int]:
+    """Return `PyArray_NewFromDescr` and `PyArray_NewCopy`, from the table that extensions use."""
     pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)
     capsule = sys.modules["numpy._core._multiarray_umath"]._ARRAY_API
     table = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
     if _word(table, _ARRAY_TYPE) != id(np.ndarray):
         raise RuntimeError("NumPy's table of functions is not as its interface says")
-    return _word(table, _NEW_FROM_DESCR)
+    return _word(table, _NEW_FROM_DESCR), _word(table, _NEW_COPY)
 
 
 def _word(address: int, position: int) -> int:

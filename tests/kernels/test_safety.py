@@ -103,7 +103,7 @@ def test_the_ir_is_portable(triple, monkeypatch):
     sc.copy(np.ones(999, np.float16), ..., np.ones(1998, np.float32)[::2], dtype="float32")
     machine_code = {"aarch64": 183, "x86_64": 62}[triple.partition("-")[0]]
     assert len(library.kernels) > 6
-    for module in [emit_entry(triple, Host(8, 8, 8, 8)), *map(emit_kernel, library.kernels)]:
+    for module in [emit_entry(triple, Host(*[8] * 5)), *map(emit_kernel, library.kernels)]:
         elf = jit.object_code(module, machine)
         assert (elf[:4], elf[18]) == (b"\x7fELF", machine_code)
 

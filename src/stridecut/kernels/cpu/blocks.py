@@ -13,7 +13,7 @@ _MAX_BLOCK_BYTES = 256
 _SPARSE = 12  # past this many source bytes for each one taken, shuffles lose to single moves
 
 
-def row_pattern(cell: Cell, along: Level, streaming: bool) -> Pattern:
+def row_pattern(cell: Cell, along: Level, streaming: bool, wide: bool) -> Pattern:
     """Return the pattern for cells that follow each other along a loop."""
     count, dst, src, _ = along
     size, streams = cell.size, len(cell.fan_out)
@@ -28,7 +28,8 @@ def row_pattern(cell: Cell, along: Level, streaming: bool) -> Pattern:
         )
     long = count * size >= LONG_ROW_BYTES
     # Several streams of half-written lines would overflow the write-combining buffers.
-    boundary = LINE if streaming and long and streams > 1 else VECTOR
+    wide &= near
+    boundary = LINE if wide or (streaming and long and streams > 1) else VECTOR
     width = boundary // gcd(size, boundary)
     if width * size > _MAX_BLOCK_BYTES:
         width = -(-_BLOCK_BYTES // size)
@@ -47,6 +48,7 @@ def row_pattern(cell: Cell, along: Level, streaming: bool) -> Pattern:
         streaming=streaming
         and width * size % (LANE if streams == 1 else LINE) == 0
         and (long or streams == 1),
+        wide=wide,
     )
 
 

@@ -158,9 +158,12 @@ class _Kernel:
         src_at = _addresser(srcs, task.src_row, task.src_step)
         dst_at = _addresser(dsts, task.dst_row, task.dst_step)
         needed = [source for row in self.block.values() for source in row.values()]
-        gatherer = Gatherer(self.code, src_at, self._bytes(needed))
+        gatherer = Gatherer(
+            self.code, src_at, self._bytes(needed), LINE if self.pattern.wide else LANE
+        )
         self._prefetch(src_at, gatherer.hulls, select(wraps, ahead + task.src_jump, ahead), False)
-        if not self.pattern.streaming and self.pattern.height == 1:
+        # Wide blocks write whole lines in order, which the processor foresees by itself.
+        if not (self.pattern.streaming or self.pattern.wide) and self.pattern.height == 1:
             hulls = {base: (min(row), max(row) + 1) for base, row in self.block.items()}
             ahead = select(wraps, task.dst_ahead + task.dst_jump, task.dst_ahead)
             self._prefetch(dst_at, hulls, ahead, True)
@@ -205,7 +208,9 @@ class _Kernel:
         """Yield the destination offsets of each store."""
         for base, row in self.block.items():
             if self.pattern.cast:
-                most = min(_CAST_ELEMENTS, VECTOR // self.src_item)
+                most = min(_CAST_ELEMENTS, (LINE if self.pattern.wide else VECTOR) // self.src_item)
+            elif self.pattern.wide:
+                most = LINE
             else:  # bytes that need no shuffle go a line at a time, where registers are that wide
                 most = (
                     LINE if len({s and (s[0], s[1] - at) for at, s in row.items()}) == 1 else VECTOR

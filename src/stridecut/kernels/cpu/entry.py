@@ -18,7 +18,15 @@ from stridecut import raw_memory as numpy
 from stridecut.kernels.cpu import nests, runtime, tiling
 from stridecut.kernels.cpu.code import Code, Ir, Record, Variable, Word
 from stridecut.kernels.cpu.nests import LEVEL_WORDS, level_at, task_at
-from stridecut.kernels.cpu.options import CHECKED, MATES, MAX_PAIRS, STREAMING, UNIT_SHIFT
+from stridecut.kernels.cpu.options import (
+    CHECKED,
+    MATES,
+    MAX_PAIRS,
+    SHARED_BYTES,
+    STREAMING,
+    TINY_BYTES,
+    UNIT_SHIFT,
+)
 from stridecut.kernels.cpu.records import (
     MAX_RANK,
     PLACES_AHEAD,
@@ -31,6 +39,8 @@ from stridecut.raw_memory import WORD
 
 EXPORTS = ["pairs", "boxes", "fresh", "retire"]
 
+_FEW_ROWS, _LONG_RUN_BYTES = 64, 128
+
 
 class Host(NamedTuple):
     """The addresses that are compiled in."""
@@ -41,6 +51,7 @@ class Host(NamedTuple):
     find_plan: int
     """A function from a kind that is not in it to its plan, or to `None`."""
     new_array: int
+    new_copy: int
 
 
 def emit_entry(triple: str, host: Host) -> Ir:
@@ -166,22 +177,42 @@ def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> Code:
     return code
 
 
+def _suits_numpy(code: Code, array: Word) -> Ir:
+    """Whether NumPy's own copy is quicker: for a tiny array, or a few calls of `memcpy`."""
+    size, run = (Variable(code, array[numpy.DTYPE][numpy.ITEMSIZE]) for _ in range(2))
+    rank = array.int32(numpy.RANK)
+    with code.count(1, rank + 1) as turn:
+        count, stride = array[numpy.SIZES][rank - turn], array[numpy.STRIDES][rank - turn]
+        dense = code.all(run.get().equals(size.get()), stride.equals(run.get()))
+        run.set(run.get() * code.select(dense, count, 1))
+        size.set(size.get() * count)
+    few_rows = code.all(size.get() < SHARED_BYTES, size.get() <= run.get() * _FEW_ROWS)
+    return code.any(size.get() < TINY_BYTES, code.all(few_rows, run.get() >= _LONG_RUN_BYTES))
+
+
 def _emit_fresh(module: Ir, host: Host, pairs: Code) -> None:
     code = Code(module, "fresh", 3)
     _, sources, size = code.arguments
     code.return_if(size > MAX_PAIRS, id(None))
     made, arguments = code.call("PyList_New", size), code.scratch(2 + 2 * MAX_PAIRS)
     code.return_if(made.equals(0), 0)
+
+    def keep(number: Word | int, array: Word) -> None:
+        with code.when(array.equals(0)):
+            code.call("Py_DecRef", made)
+            code.finish(0)
+        code.call("PyList_SetItem", made, number, array)
+
+    with code.when(size.equals(1)), code.when(_suits_numpy(code, sources[0])):
+        keep(0, code.call(code.word(host.new_copy), sources[0], 0))
+        code.finish(made)
     arguments[0], arguments[1] = code.call("PyLong_FromSsize_t", CHECKED | MATES), id(None)
     with code.count(0, size) as number:
         src = arguments[number + 2] = sources[number]
         code.call("Py_IncRef", dtype := src[numpy.DTYPE])
         like = (id(ndarray), dtype, src.int32(numpy.RANK), src[numpy.SIZES])
         dst = arguments[number + size + 2] = code.call(code.word(host.new_array), *like, 0, 0, 0, 0)
-        with code.when(dst.equals(0)):
-            code.call("Py_DecRef", made)
-            code.finish(0)
-        code.call("PyList_SetItem", made, number, dst)
+        keep(number, dst)
     outcome = code.call(pairs, 0, arguments, size * 2 + 2)
     code.return_if(outcome.equals(id(True)), made)
     for reference in (made, outcome):

@@ -24,6 +24,11 @@ def host() -> tuple[Ir, Ir]:
     return machine, llvm.create_lljit_compiler(machine)
 
 
+@cache
+def has_wide_shuffles() -> bool:
+    return bool(llvm.get_host_cpu_features().get("avx512vbmi"))
+
+
 def object_code(module: Ir, machine: Ir) -> bytes:
     """Compile for a machine. The IR is explicit already, so only variables need promoting."""
     module.triple = machine.triple

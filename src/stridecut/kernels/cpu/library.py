@@ -19,6 +19,7 @@ plans: dict[bytes, bytes] = {}
 """By kind, as words. The generated entry reads this dict itself."""
 kernels: dict[Pattern, int] = {}
 """By pattern, as addresses: 0 for one that this machine cannot load."""
+wide = jit.has_wide_shuffles()
 _missed_seconds: dict[Pattern, float] = {}
 _units = [Cell()]
 _unit_numbers = {Cell(): 0}
@@ -35,7 +36,7 @@ def unit_number(cell: Cell) -> int:
 
 @lru_cache(maxsize=1024)
 def _planned(kind: bytes) -> tuple[Pattern, Plan]:
-    return plan_kind(kind, _units)
+    return plan_kind(kind, _units, wide)
 
 
 def find_plan(kind: bytes) -> bytes | None:

@@ -55,6 +55,8 @@ class Pattern(NamedTuple):
     """The boundary that the second block of a row moves the destination to, if any."""
     streaming: bool = False
     """Whether aligned stores bypass the cache."""
+    wide: bool = False
+    """Whether a shuffle can draw on two whole lines, as with AVX-512's byte permutes."""
     cast: ElementCast | None = None
     term_step: int | None = 0
 

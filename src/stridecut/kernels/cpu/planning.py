@@ -19,7 +19,7 @@ _CROSSING_BYTES = 1024
 _PREFETCH_BYTES = 3072
 
 
-def plan_kind(kind: bytes, units: list[Cell]) -> tuple[Pattern, Plan]:
+def plan_kind(kind: bytes, units: list[Cell], wide: bool) -> tuple[Pattern, Plan]:
     """Return the kernel's pattern, and the plan, which has no kernel's address yet."""
     unit, streaming, *mates = struct.unpack_from("<II8b", kind)
     described = list(struct.iter_unpack("<H3bBxx", kind[16:]))
@@ -38,7 +38,7 @@ def plan_kind(kind: bytes, units: list[Cell]) -> tuple[Pattern, Plan]:
         rows, pitch = across, abs(levels[across].src)
         conflicting = bool(flags[along] & CONFLICTING)
         squares = transposing_pattern(cell, step, levels[rows], conflicting)
-        pattern = squares or row_pattern(cell, step, False)
+        pattern = squares or row_pattern(cell, step, False, False)
         cells = _CROSSING_CELLS * (4 if streaming and squares and not conflicting else 1)
         tile_rows = max(
             _CROSSING_BYTES // pitch, MIN_TILE_BYTES // min(cells, step.count) // cell.size
@@ -54,7 +54,7 @@ def plan_kind(kind: bytes, units: list[Cell]) -> tuple[Pattern, Plan]:
         whole_lines = step.count * step.dst >= LONG_ROW_BYTES or (
             flags[rows] & SEAMLESS and rows == along + 1
         )
-        pattern = row_pattern(cell, step, bool(streaming and whole_lines))
+        pattern = row_pattern(cell, step, bool(streaming and whole_lines), wide)
         tiling = (traffic, 0, 0, _PREFETCH_BYTES // max(dst_bytes, src_bytes), 0)
     if cell.cast:
         pattern = pattern._replace(

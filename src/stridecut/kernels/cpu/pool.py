@@ -40,7 +40,7 @@ def _builtin(name: bytes, address: int) -> Callable[..., Ir]:
 
 def _compile() -> list[int]:
     addresses = ctypes.addressof(_words), id(library.plans), id(library.find_plan)
-    host = entry.Host(*addresses, raw_memory.array_maker())
+    host = entry.Host(*addresses, *raw_memory.array_makers())
     module = entry.emit_entry(jit.host()[0].triple, host)
     imports = {
         function.name: ctypes.cast(ctypes.pythonapi[function.name], c_void_p).value or 0

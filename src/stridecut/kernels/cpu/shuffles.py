@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from llvmlite import ir
 
 from stridecut.kernels.cpu.code import I8, I32, Code, Ir, Word
-from stridecut.kernels.cpu.pattern import LANE
+from stridecut.kernels.cpu.pattern import LANE, LINE
 
 type Source = tuple[Hashable, int] | None
 """A byte, as a base and an offset from it; `None` for a zero."""
 type Window = tuple[Hashable, int, int]
 """A load: base, offset and width."""
 
-_PICKS = [I32(pick) for pick in range(4 * LANE)]  # shared, since each caches its own text
+_PICKS = [I32(pick) for pick in range(2 * LINE)]  # shared, since each caches its own text
 
 
 def vector_type(width: int) -> Ir:
@@ -29,8 +29,10 @@ class Gatherer:
     No load reaches outside the first and last byte that the block needs from its base.
     """
 
-    def __init__(self, code: Code, address: Callable[[Ir], Word], needed: Iterable[Source]) -> None:
-        self.builder, self.address = code.builder, address
+    def __init__(
+        self, code: Code, address: Callable[[Ir], Word], needed: Iterable[Source], lane: int
+    ) -> None:
+        self.builder, self.address, self.lane = code.builder, address, lane
         self.hulls: dict[Hashable, tuple[int, int]] = {}
         for base, offset in filter(None, needed):
             low, high = self.hulls.get(base, (offset, offset + 1))
@@ -61,8 +63,8 @@ class Gatherer:
         for base in dict.fromkeys(base for base, _ in needed):
             offsets = sorted({offset for other, offset in needed if other == base})
             low, high = self.hulls[base]
-            width = min(LANE, floor_power_of_two(high - low))
-            if len(lane) < LANE and offsets[-1] - offsets[0] < len(lane):
+            width = min(self.lane, floor_power_of_two(high - low))
+            if len(lane) < self.lane and offsets[-1] - offsets[0] < len(lane):
                 width = min(width, len(lane))
             tight: list[int] = []
             for offset in offsets:
@@ -76,7 +78,7 @@ class Gatherer:
     def _joined(self, windows: Sequence[Window]) -> Ir:
         """Return a vector with one window in each lane."""
         if len(windows) == 1:
-            return self._load(windows[0], LANE)
+            return self._load(windows[0], self.lane)
         first, second = windows
         if second == (first[0], first[1] + LANE, LANE):
             return self._load((first[0], first[1], 2 * LANE), 2 * LANE)
@@ -87,15 +89,15 @@ class Gatherer:
 
     def gather(self, sources: Sequence[Source]) -> Ir:
         """Return the vector of these bytes: a power of two, and at most two lanes if scattered."""
-        width, first = len(sources), sources[0]
+        width, first, size = len(sources), sources[0], self.lane
         if not any(sources):
             return vector_type(width)(None)
         if first and all(s == (first[0], first[1] + i) for i, s in enumerate(sources)):
             return self._load((*first, width), width)
-        lanes = [sources[start : start + LANE] for start in range(0, width, LANE)]
+        lanes = [sources[start : start + size] for start in range(0, width, size)]
         windows = [self._windows(lane) for lane in lanes]
         longest = max(windows, key=len)
-        total = LANE * len(lanes)
+        total = size * len(lanes)
         result = vector_type(total)(None)
         missing = {i: source for i, source in enumerate(sources) if source}
         # Each round takes bytes from one window per lane, so that no shuffle crosses lanes.
@@ -103,9 +105,9 @@ class Gatherer:
             current = [own[turn] if turn < len(own) else longest[turn] for own in windows]
             picks = list(range(total))
             for position, (base, offset) in list(missing.items()):
-                lane = position // LANE
+                lane = position // size
                 if base == current[lane][0] and 0 <= offset - current[lane][1] < current[lane][2]:
-                    picks[position] = total + lane * LANE + offset - current[lane][1]
+                    picks[position] = total + lane * size + offset - current[lane][1]
                     del missing[position]
             result = self.shuffle(result, self._joined(current), picks)
         return result if width == total else self.shuffle(result, result, range(width))

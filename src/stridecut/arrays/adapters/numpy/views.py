@@ -20,8 +20,11 @@ def view(x: ndarray, spec: Array) -> ndarray:
         if type(spec) in _PYTHON_INDICES:
             taken = x[spec]
             base = taken.base  # an advanced index or a single element has another, or none
-            shared = base is x or (base is x.base and base is not None)
-            if shared and type(taken) is ndarray is type(x) and not x.dtype.hasobject:
+            if (
+                (base is x or (base is x.base and base is not None))
+                and type(taken) is ndarray
+                and not x.dtype.hasobject
+            ):
                 return taken
         elif type(x) is ndarray and (
             index := plain_view_index(spec)

@@ -13,21 +13,18 @@ from stridecut.arrays.adapter import Array
 from stridecut.arrays.checks import overlap
 from stridecut.errors import SliceError
 from stridecut.kernels.cpu import transfers
-from stridecut.kernels.cpu.options import CHECKED, FRESH, MAX_PAIRS, SHARED_BYTES, TINY_BYTES
+from stridecut.kernels.cpu.options import CHECKED, FRESH, MAX_PAIRS, TINY_BYTES
 
 _TINY_EACH_BYTES = 512
 
 
 def duplicate(source: ndarray) -> ndarray:
     """Return a row-major copy of a plain `ndarray`."""
-    size = source.nbytes
-    if size < TINY_BYTES or (size < SHARED_BYTES and source.flags.c_contiguous):
-        return source.copy()
-    if (fresh := transfers.fresh) is None:
-        if not transfers.is_due(size):
-            return source.copy()
-    elif made := fresh(source):
+    if (fresh := transfers.fresh) and (made := fresh(source)):
         return made[0]
+    size = source.nbytes
+    if size < TINY_BYTES or not (fresh or transfers.is_due(size)):
+        return source.copy()
     result = empty(source.shape, source.dtype)
     if not transfers.copy(result, source, size, FRESH):
         result[...] = source
