@@ -26,6 +26,21 @@ def kernels(monkeypatch):
     return outcomes
 
 
+@pytest.fixture(params=[False, True], ids=["lanes", "lines"])
+def shuffles(request, monkeypatch):
+    """Use each width of shuffle. LLVM makes either from whatever the processor has."""
+    from stridecut.kernels.cpu import library
+
+    def forget_plans():
+        library.plans.clear()
+        library._planned.cache_clear()
+
+    monkeypatch.setattr(library, "wide", request.param)
+    forget_plans()
+    yield
+    forget_plans()
+
+
 @pytest.fixture(params=[False, True], ids=["cached", "streamed"])
 def streaming(request, monkeypatch):
     monkeypatch.setattr(transfers, "_STREAM_BYTES", 0)

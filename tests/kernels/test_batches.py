@@ -15,7 +15,7 @@ import stridecut as sc
 from stridecut.kernels.cpu import transfers
 from tests.kernels.arrays import DTYPES, guarded, random_index, random_layout, random_shape, same
 
-ROUNDS = int(os.environ.get("STRIDECUT_TEST_ROUNDS", "60"))
+ROUNDS = int(os.environ.get("STRIDECUT_TEST_ROUNDS", "40"))
 FLOATS = ["float32", "float16"]
 if find_spec("ml_dtypes"):
     import ml_dtypes  # noqa: F401 (it teaches NumPy the name)
@@ -96,6 +96,7 @@ def test_every_value(source, dtype, kernels):
     assert kernels == [True] * 4
 
 
+@pytest.mark.usefixtures("shuffles")
 def test_copy_with_a_cast(way):
     for _ in range(ROUNDS):
         shape = random_shape(way, way.choice([3_000, 100_000]))

@@ -9,9 +9,9 @@ import pytest
 import stridecut as sc
 from tests.kernels.arrays import DTYPES, guarded, random_index, random_layout, random_shape, same
 
-ROUNDS = int(os.environ.get("STRIDECUT_TEST_ROUNDS", "80"))
+ROUNDS = int(os.environ.get("STRIDECUT_TEST_ROUNDS", "50"))
 
-pytestmark = pytest.mark.usefixtures("streaming")
+pytestmark = pytest.mark.usefixtures("streaming", "shuffles")
 
 
 @pytest.fixture

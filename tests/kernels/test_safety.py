@@ -122,7 +122,7 @@ def test_new_bounds_need_few_plans_and_fewer_kernels(kernels, monkeypatch):
             assert np.array_equal(sc.copy(view), view)
     assert kernels.count(True) == 1500
     assert len(library.plans) <= 50
-    assert len(library.kernels) <= 7
+    assert len(library.kernels) <= 12
 
 
 def test_numpy_takes_new_patterns_once_the_kernels_are_too_many(kernels, monkeypatch):

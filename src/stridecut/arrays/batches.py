@@ -1,6 +1,7 @@
 """The checks of `stack`, `windows` and casts that are the same for every array library."""
 
 from collections.abc import Sequence
+from functools import reduce
 from operator import index
 
 import numpy as np
@@ -103,10 +104,10 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
         raise LimitError(f"size {quoted(windows.size)} is past the limit of {_FAR - 1:,} a side")
     vast = given.dtype.kind == "u" and given.itemsize == 8
     starts = (np.minimum(given, _FAR) if vast else given).astype(np.int64)
-    outside = np.zeros(len(starts), bool)
-    for column, length, size in zip(starts.T, lengths, windows.size, strict=True):
-        outside |= column.view(np.uint64) > length - size  # a negative start reads as a vast one
-    if not outside.any():
+    axes = zip(starts.view(np.uint64).T, lengths, windows.size, strict=True)
+    beyond = [column > length - size for column, length, size in axes]  # a negative start is vast
+    outside = reduce(np.logical_or, beyond) if beyond else np.zeros(0, bool)
+    if not np.count_nonzero(outside):
         return starts, None
     if windows.fill is None:
         item = int(outside.argmax())
@@ -116,7 +117,9 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
                     f"window {item} covers {start} to {start + size} on axis {axis}, outside the "
                     f"array's 0 to {shape[axis]}; give fill to pad it"
                 )
-    return starts.clip([-size for size in windows.size], lengths), outside
+    rows = np.flatnonzero(outside)
+    starts[rows] = starts[rows].clip([-size for size in windows.size], lengths)
+    return starts, outside
 
 
 def read_fill(fill: Array, dtype: np.dtype, shape: Sizes) -> np.ndarray:

@@ -22,6 +22,8 @@ if MODE not in (_MODES := ("auto", "always", "never")):
 LOAD_SECONDS = 0.07
 """To load LLVM and compile the entry and a first kernel."""
 KERNEL_SECONDS = 0.005
+MISS_SECONDS = 1e-5
+"""To find that a kernel is missing, once the compiler is loaded."""
 
 # What NumPy spends that a kernel does not, in nanoseconds.
 _ROW = 3.0
@@ -31,6 +33,7 @@ WINDOW, PADDED_WINDOW = 15.0, 1500.0
 CLEARED_BYTE = 0.02
 _SHARED_BYTE, _SHARED_COLD_BYTE = 0.01, 0.04
 _COLD_BYTES = 8 << 20
+_MEMCPY_BYTES = 256  # on longer rows, only a second thread gains
 
 
 def saving(dst: ndarray, src: ndarray, shared_bytes: int) -> float:
@@ -43,7 +46,7 @@ def saving(dst: ndarray, src: ndarray, shared_bytes: int) -> float:
     strides = [stride * src.itemsize // dst.itemsize for stride in dst.strides]
     loops, run, _, _ = plan_loops(dst.shape, strides, src.strides, src.itemsize)
     if run > src.itemsize or not loops:
-        per_element = _ROW * src.itemsize / run
+        per_element = _ROW * src.itemsize / run if run < _MEMCPY_BYTES else 0
     else:
         near = abs(loops[-1].src) < 64
         per_element = (_STRIDED_ELEMENT if near else _DISTANT_ELEMENT) + _ROW / loops[-1].count

@@ -35,13 +35,15 @@ def unit_number(cell: Cell) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _planned(kind: bytes) -> tuple[Pattern, Plan]:
+def _planned(kind: bytes) -> tuple[Pattern, Plan] | None:
     return plan_kind(kind, _units, wide)
 
 
 def find_plan(kind: bytes) -> bytes | None:
     """Return the plan for a kind that has none yet, if there is a kernel for it."""
-    pattern, plan = _planned(kind)
+    if (planned := _planned(kind)) is None:
+        return None
+    pattern, plan = planned
     if earning.MODE == "always" and pattern not in kernels:
         _compile(pattern)
     if not (address := kernels.get(pattern)):
@@ -54,7 +56,9 @@ def find_plan(kind: bytes) -> bytes | None:
 
 def earn(kind: bytes, seconds: float) -> float | None:
     """Credit a missing kernel with time. If that gets it compiled, return what is left over."""
-    pattern, _ = _planned(kind)
+    if (planned := _planned(kind)) is None:
+        return None
+    pattern, _ = planned
     if len(_missed_seconds) >= _MAX_KINDS:
         _missed_seconds.clear()
     total = _missed_seconds[pattern] = _missed_seconds.get(pattern, 0) + seconds

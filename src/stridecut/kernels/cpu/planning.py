@@ -14,13 +14,14 @@ from stridecut.kernels.cpu.records import CONFLICTING, FAR, MAX_STREAMS, SEAMLES
 from stridecut.kernels.cpu.tiling import MIN_TILE_BYTES
 
 _SHORT_TILE_BYTES = 1024
+_MANY_LEVELS = 8
 _CROSSING_CELLS = 64
 _CROSSING_BYTES = 1024
 _PREFETCH_BYTES = 3072
 
 
-def plan_kind(kind: bytes, units: list[Cell], wide: bool) -> tuple[Pattern, Plan]:
-    """Return the kernel's pattern, and the plan, which has no kernel's address yet."""
+def plan_kind(kind: bytes, units: list[Cell], wide: bool) -> tuple[Pattern, Plan] | None:
+    """Return the kernel's pattern and a plan without its address, or `None` if NumPy is quicker."""
     unit, streaming, *mates = struct.unpack_from("<II8b", kind)
     described = list(struct.iter_unpack("<H3bBxx", kind[16:]))
     depth = len(described)
@@ -56,6 +57,8 @@ def plan_kind(kind: bytes, units: list[Cell], wide: bool) -> tuple[Pattern, Plan
         )
         pattern = row_pattern(cell, step, bool(streaming and whole_lines), wide)
         tiling = (traffic, 0, 0, _PREFETCH_BYTES // max(dst_bytes, src_bytes), 0)
+    if depth >= _MANY_LEVELS and step.count * levels[rows].count * cell.size < LINE:
+        return None  # a tile would be less work than the step to the next
     if cell.cast:
         pattern = pattern._replace(
             cast=cell.cast, term_step=None if step.term == FAR else step.term

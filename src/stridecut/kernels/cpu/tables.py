@@ -1,6 +1,5 @@
 """The tables that describe casts, windows and gradients to the generated entry."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -21,20 +20,25 @@ def cast_unit(cast: ElementCast | None) -> int:
     return unit_number(Cell(ITEM_SIZES[cast.target], cast)) if cast else 0
 
 
-def window_boxes(
-    dst: ndarray, src: ndarray, terms: ndarray | None, unit: int, count: int
-) -> tuple[ndarray, ndarray]:
-    """Return a table of copies from `src` to all of `dst[0]`, and a view of their axes' levels."""
-    term_strides: Sequence[int] = [0] * src.ndim
+def window_box(dst: ndarray, src: ndarray, terms: ndarray | None, unit: int) -> ndarray:
+    """Return the table of one copy, from the corner of `src` to all of `dst[0]`."""
+    term_strides = (0,) * src.ndim
     if terms is not None:
         axes = zip(terms.shape[1:], terms.strides[1:], strict=True)
-        term_strides = [stride * (size > 1) for size, stride in axes]
-    words = [*Box(unit, 0, 0, 0)]
-    for level in zip(dst.shape[1:], dst.strides[1:], src.strides, term_strides, strict=True):
-        words += level
-    table = np.empty((count, len(words) + _LEVEL), np.int64)
-    table[:] = [*words, *Level(1 if unit else src.itemsize, 1, 1)]
-    return table, table[:, _HEAD:-_LEVEL].reshape(count, src.ndim, _LEVEL)
+        term_strides = tuple([stride * (size > 1) for size, stride in axes])
+    item = 1 if unit else src.itemsize
+    return _box(unit, item, dst.shape[1:], dst.strides[1:], src.strides, term_strides)
+
+
+@lru_cache(maxsize=64)
+def _box(unit: int, item: int, *columns: tuple[int, ...]) -> ndarray:
+    rows = [Box(unit, 0, 0, 0), *zip(*columns, strict=True), Level(item, 1, 1)]
+    return np.array(rows, np.int64).reshape(1, -1)
+
+
+def axes_of(table: ndarray) -> ndarray:
+    """Return a view of a table of windows, by row, axis and field of a `Level`."""
+    return table[:, _HEAD:-_LEVEL].reshape(len(table), -1, _LEVEL)
 
 
 def places(dst_offsets: ndarray, src_offsets: ndarray | int) -> ndarray:

@@ -23,7 +23,7 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 """Stands for bfloat16, which NumPy lacks, in views of other libraries' arrays."""
 
 _STREAM_BYTES = 2 << 20
-_WEIGH_BYTES = 4 << 20
+_WEIGH_BYTES = 16 << 20
 _NEW_GRADIENT_BYTES = 1 << 20
 _MAX_REMEMBERED = 1024
 
@@ -87,7 +87,9 @@ def _attempt(
             return None
         credit += earning.KERNEL_SECONDS
     while isinstance(outcome := call(), bytes):
-        if (credit := library.earn(outcome, seconds(size) if credit is None else credit)) is None:
+        if credit is None:
+            credit = seconds(size) + earning.MISS_SECONDS
+        if (credit := library.earn(outcome, credit)) is None:
             return None
     return outcome
 
@@ -190,7 +192,7 @@ def copy_placed(
     options = _streaming(dst, size := first.nbytes * len(items), new)
 
     def call() -> bool | bytes:
-        table, _ = tables.window_boxes(dst, src, casting.terms, tables.cast_unit(casting.cast), 1)
+        table = tables.window_box(dst, src, casting.terms, tables.cast_unit(casting.cast))
         places = tables.places(items * dst.strides[0], offsets)
         return pool.boxes(options, casting.terms, src, dst, table, places)
 
@@ -213,7 +215,8 @@ def copy_boxes(
 
     def call() -> bool | bytes:
         unit = tables.cast_unit(casting.cast)
-        table, levels = tables.window_boxes(dst, src, casting.terms, unit, len(items))
+        table = tables.window_box(dst, src, casting.terms, unit).repeat(len(items), 0)
+        levels = tables.axes_of(table)
         levels[..., 0] = counts
         _, dst_strides, src_strides, term_strides = levels[0].T
         table[:, 1] = dst_corners @ dst_strides + items * dst.strides[0]

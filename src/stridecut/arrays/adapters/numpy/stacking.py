@@ -1,6 +1,7 @@
 """Batches of NumPy arrays: many slices or windows written as one job, and cast on the way."""
 
 from collections.abc import Sequence
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -164,9 +165,9 @@ class _Cutter:
         x, result, conversion = self.x, self.result, self.conversion
         if not len(items):
             return
-        starts = self.starts if len(items) == len(self.starts) else self.starts[items]
+        starts = self.starts if len(items) == len(self.starts) else self.starts.take(items, 0)
         steps = [x.strides[axis] for axis in self.axes]
-        offsets = starts @ np.array(steps, np.int64)
+        offsets = reduce(np.add, map(np.multiply, starts.T, steps, strict=True)) if steps else 0
         if self.on_kernels and transfers.copy_placed(
             result, items, x, offsets, conversion, self.fresh
         ):
