@@ -17,7 +17,7 @@ from stridecut.errors import (
 )
 from stridecut.lazy import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "api.convert": ["convert"],

@@ -294,7 +294,7 @@ def test_progress_shows_on_long_runs_on_a_terminal(
     cli, monkeypatch, terminal, quiet_seconds, shown
 ):
     monkeypatch.setattr(writing, "TILE_BYTES", 16)
-    monkeypatch.setattr("stridecut.cli.cut.QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr("stridecut.cli.files.QUIET_SECONDS", quiet_seconds)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     np.save("in.npy", np.arange(10))

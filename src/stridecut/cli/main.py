@@ -12,8 +12,11 @@ from stridecut import __version__
 from stridecut.cli.terminal import printable
 from stridecut.errors import SliceError
 
-COMMANDS = ("explain", "convert", "cut", "shapes", "check", "simplify")
-"""Each is a function of the same name in the module of the same name."""
+COMMANDS = {
+    "explain": "slices", "convert": "slices", "cut": "files",
+    "shapes": "models", "check": "models", "simplify": "models",
+}  # fmt: skip
+"""Each is a function of that name, in this module."""
 
 # `-3:` and `-k:` are slices, not options. A leading space tells the argument parser so.
 _NEGATIVE_SPEC = re.compile(r"-(?:[\d(]|\w[^=/\\.]*:[^/\\]*$)")
@@ -47,7 +50,7 @@ def build_app(arguments: list[str]) -> typer.Typer:
     )
     app.callback()(_root)
     for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        app.command(name)(getattr(import_module(f"stridecut.cli.{name}"), name))
+        app.command(name)(getattr(import_module(f"stridecut.cli.{COMMANDS[name]}"), name))
     return app
 
 

@@ -1,18 +1,78 @@
-"""`stridecut check`."""
+"""The commands on model files: `shapes`, `check` and `simplify`."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from runpy import run_path
+from typing import Annotated, Protocol
 
 import typer
 from typer import Option
 
-from stridecut.cli.model_reports import print_report
-from stridecut.cli.options import Assume, Json
-from stridecut.cli.shapes import Rules, load_rules
-from stridecut.cli.terminal import console
+from stridecut.cli.options import Assume, Json, Output
+from stridecut.cli.terminal import console, print_json, print_line
+from stridecut.errors import SliceError, quoted
+
+
+class Printable(Protocol):
+    def lines(self) -> Iterable[str]: ...
+    def to_json(self) -> object: ...
+
+
+def print_report(report: Printable, as_json: bool) -> None:
+    if as_json:
+        print_json(report.to_json())
+    else:
+        for line in report.lines():
+            print_line(line)
+
+
+Rules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--rules",
+        metavar="FILE",
+        help="A Python file or module to run first, for its shape rules. Repeatable.",
+    ),
+]
+
+
+def load_rules(sources: list[str] | None) -> None:
+    for source in sources or ():
+        here = Path(f"{source}.py")  # the working folder is not on the module path
+        file = here if here.is_file() else Path(source).expanduser()
+        try:
+            run_path(str(file)) if file.is_file() or file.suffix == ".py" else import_module(source)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise SliceError(f"cannot load the rules {quoted(source, 300)}: {reason}") from error
+
+
+def shapes(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Where to write the annotated model.")
+    ] = None,
+    assume: Assume = None,
+    rules: Rules = None,
+    as_json: Json = False,
+) -> None:
+    """Annotate every tensor of an ONNX model with its true sizes, in the inputs' symbols.
+
+    Example: stridecut shapes model.onnx -o annotated.onnx --assume 'seq>=4'
+    """
+    from stridecut import models
+
+    load_rules(rules)
+    print_report(models.shapes(model, output, assume), as_json)
+
+
+def explain_model(path: Path, assume: list[str], as_json: bool) -> None:
+    from stridecut import models
+
+    print_report(models.explain(path, assume), as_json)
 
 
 def check(
@@ -103,3 +163,30 @@ def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("checking", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def simplify(
+    model: Annotated[Path, typer.Argument(help="An ONNX file.")],
+    output: Output,
+    assume: Assume = None,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Rewrite until this target takes every slice."),
+    ] = None,
+    rules: Rules = None,
+    as_json: Json = False,
+) -> None:
+    """Drop, fuse and respell an ONNX model's slices, keeping its outputs bit-identical.
+
+    Exits 1, and writes nothing, if a slice cannot be rewritten for the target.
+
+    Example: stridecut simplify model.onnx -o out.onnx --target ncnn --assume "height==640"
+    """
+    from stridecut import models
+
+    load_rules(rules)
+    try:
+        print_report(models.simplify(model, output, assume or (), target=target), as_json)
+    except models.UnfitSlicesError as error:
+        print_report(error.report, as_json)
+        raise typer.Exit(1) from None
