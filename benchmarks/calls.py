@@ -15,7 +15,8 @@ import stridecut as sc
 from benchmarks.timing import print_table, race
 
 FIRST_CALLS = """
-import time, numpy as np
+import os, time, numpy as np
+os.environ["STRIDECUT_COMPILE"] = "always"
 def timed(call):
     start = time.perf_counter(); call(); return 1000 * (time.perf_counter() - start)
 x = np.ones((1080, 1920, 3), np.uint8)
@@ -89,7 +90,7 @@ def start_up():
     runs = [subprocess.check_output([sys.executable, "-c", FIRST_CALLS]).split() for _ in range(7)]
     labels = [
         "`import stridecut`, after NumPy",
-        "first large copy, over NumPy's time",
+        "the first compile",
         "a new pattern, the slowest of six",
     ]
     rows = [

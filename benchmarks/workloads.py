@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import torch
 
 from stridecut.core.index import to_python
 from stridecut.core.text import parse_indices
+
+# These tables time the kernels, not the copies that earn them.
+os.environ.setdefault("STRIDECUT_COMPILE", "always")
 
 
 @dataclass(frozen=True)
