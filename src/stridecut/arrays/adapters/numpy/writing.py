@@ -64,11 +64,14 @@ def write_fresh(target: ndarray, source: ndarray) -> None:
 
 def write_out(out: Array, source: ndarray) -> ndarray:
     """Copy to a user's `out`, and return it."""
-    if type(out) is not ndarray or type(source) is not ndarray or not write_alike(out, source):
-        check_out(out, source.shape, source.dtype)
-        write(out, source)
-    result: ndarray = out
-    return result
+    if type(out) is type(source) is ndarray:
+        if out.base is not None:
+            _check_distinct(out)
+        if write_alike(out, source):
+            return out  # type: ignore[no-any-return]
+    check_out(out, source.shape, source.dtype)
+    write(out, source)
+    return out  # type: ignore[no-any-return]
 
 
 def write_alike(target: ndarray, source: ndarray) -> bool:
@@ -78,8 +81,6 @@ def write_alike(target: ndarray, source: ndarray) -> bool:
         return done
     shape = source.shape
     if target.dtype is not source.dtype or target.shape != shape:
-        return False
-    if not target.flags.forc and _overlaps_itself(shape, target.strides, target.itemsize):
         return False
     if len(shape) == 1 and not (target.flags.forc and source.flags.forc):
         return False  # on one axis, NumPy misses some overlaps of unlike strides
@@ -139,7 +140,7 @@ def allocate(
         raise SliceError(f"NumPy cannot hold an array of shape {shape}: {error}") from None
 
 
-_overlaps_itself = lru_cache(maxsize=64)(checks.overlaps_itself)
+_check_layout = lru_cache(maxsize=64)(checks.check_distinct_elements)
 
 
 def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -147,8 +148,12 @@ def check_out(out: object, shape: tuple[int, ...], dtype: np.dtype) -> None:
         raise SliceError(f"out must be a NumPy array, not {checks.kind_of(out)}")
     checks.check_out(out, shape, dtype)
     check_writable("out", out)
-    if not out.flags.forc and _overlaps_itself(shape, out.strides, out.itemsize):
-        checks.check_distinct_elements("out", shape, out.strides, out.itemsize)
+    _check_distinct(out)
+
+
+def _check_distinct(out: ndarray) -> None:
+    if not out.flags.forc:
+        _check_layout("out", out.shape, out.strides, out.itemsize)
 
 
 def check_writable(role: str, target: ndarray) -> None:
