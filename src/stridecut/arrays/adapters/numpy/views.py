@@ -32,9 +32,12 @@ def view(x: ndarray, spec: Array) -> ndarray:
             else getattr(spec, "numpy_index", None)
         ):
             return x[index]  # type: ignore[no-any-return]
-        elif type(x) is ndarray and (last := getattr(spec, "last_index", None)):
-            if last[0] == x.shape:
-                return x[last[1]]  # type: ignore[no-any-return]
+        elif (
+            type(x) is ndarray
+            and (last := getattr(spec, "last_index", None))
+            and last[0] == x.shape
+        ):
+            return x[last[1]]  # type: ignore[no-any-return]
     except Exception:
         pass  # the engine does it, or words the error
     return engine().take(asarray(x) if isinstance(x, matrix) else x, spec)  # type: ignore[no-any-return]
