@@ -12,7 +12,6 @@ from numpy import ndarray
 
 from stridecut.errors import SliceError, unknown_name
 from stridecut.kernels.cpu.threads import get_num_threads
-from stridecut.kernels.loops import plan_loops
 from stridecut.lazy import LOCK
 
 MODE = os.environ.get("STRIDECUT_COMPILE", "").strip().lower() or "auto"
@@ -41,6 +40,8 @@ def saving(dst: ndarray, src: ndarray, shared_bytes: int) -> float:
 
     `shared_bytes` is the size of the job if it is large enough for several threads, or else 0.
     """
+    from stridecut.kernels.loops import plan_loops  # a short program never gets this far
+
     if not dst.nbytes or src.dtype.hasobject:
         return 0
     strides = [stride * src.itemsize // dst.itemsize for stride in dst.strides]

@@ -17,6 +17,8 @@ _PYTHON_INDICES = frozenset((tuple, slice, int, type(...)))
 
 def view(x: ndarray, spec: Array) -> ndarray:
     try:
+        if type(spec) is slice and type(x) is ndarray:
+            return x[spec]
         if type(spec) in _PYTHON_INDICES:
             taken = x[spec]
             base = taken.base  # an advanced index or a single element has another, or none
