@@ -1,10 +1,14 @@
 """Turn a photo-sized BGR image into RGB with a TensorFlow op, and time it beside NumPy."""
 
+import os
 import timeit
 
 import numpy as np
 
 import stridecut as sc
+
+# By default NumPy serves until compiling has been earned. To time the kernels, compile at once.
+os.environ.setdefault("STRIDECUT_COMPILE", "always")
 
 bgr = np.random.default_rng(0).integers(0, 256, (3000, 4000, 3), np.uint8)
 
