@@ -34,9 +34,24 @@ def _before_fork() -> None:
             import_module(name)  # waits for a thread that is in a plain `import` of it
 
 
+def _forget_abandoned_imports() -> None:
+    """Undo the imports of ours that another thread began just as the process forked.
+
+    That thread is gone, and Python has no public way to free the locks that it held.
+    """
+    locks = getattr(sys.modules["importlib._bootstrap"], "_module_locks", {})
+    for name in [name for name in locks if name.startswith("stridecut.")]:
+        if getattr(locks[name](), "owner", None) != threading.get_ident():
+            locks.pop(name, None)
+            if getattr(getattr(sys.modules.get(name), "__spec__", None), "_initializing", False):
+                del sys.modules[name]
+
+
 def _after_fork(in_child: bool) -> None:
     global forked
-    forked |= in_child
+    if in_child:
+        forked = True
+        _forget_abandoned_imports()
     for _, after in AROUND_FORK:
         after()
     LOCK.release()

@@ -230,3 +230,26 @@ def test_a_spawned_worker_uses_one_thread_while_it_imports_its_script(tmp_path):
         "else: multiprocessing.get_context('spawn').Process().start()\n"
     )
     assert subprocess.check_output([sys.executable, tmp_path / "main.py"]).split() == [b"1"]
+
+
+@on_linux
+@pytest.mark.parametrize("event", ["open", "exec"])
+def test_a_child_can_import_what_a_thread_began_just_as_it_forked(event):
+    code = f"""
+    inside = threading.Event()
+    def linger(event, details):
+        if event == "{event}" and "loops" in str(details[0]) and not inside.is_set():
+            inside.set()
+            time.sleep(1)
+    def use():
+        from stridecut.kernels.loops import plan_loops
+    def begin():
+        threading.Thread(target=use).start()
+        inside.wait()
+    import stridecut.kernels
+    sys.addaudithook(linger)
+    sc.lazy.AROUND_FORK.append((begin, lambda: None))
+    sc.lazy.import_module = lambda name: None  # as if the import had begun after that wait
+    print(in_child(use))
+    """
+    assert run(code) == ["0"]

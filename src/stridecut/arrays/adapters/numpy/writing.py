@@ -1,5 +1,6 @@
 """Writing one NumPy array to another: on a kernel where that pays, and otherwise by NumPy."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import batched, combinations
@@ -169,8 +170,6 @@ def check_outs(outs: Sequence[ndarray], results: Sequence[ndarray]) -> None:
     if len(outs) <= 8:
         suspects: Iterable[tuple[ndarray, ndarray]] = combinations(outs, 2)
     else:  # only those whose extents meet are compared
-        from bisect import bisect_left
-
         extents = sorted((np.lib.array_utils.byte_bounds(t), i) for i, t in enumerate(outs))
         suspects = (
             (outs[i], outs[j])
