@@ -36,7 +36,7 @@ def check_floating(cast: Cast, dtype: object, floating: bool) -> None:
         )
 
 
-def read_windows(starts: Array, size: Array, axes: Array, fill: Array) -> Windows:
+def read_windows(starts: object, size: object, axes: object, fill: object) -> Windows:
     sizes = _integers(size, "size")
     if any([length < 0 for length in sizes]):
         raise SliceError(f"size {sizes} has a negative length")
@@ -122,7 +122,7 @@ def read_starts(windows: Windows, shape: Sizes) -> tuple[np.ndarray, np.ndarray 
     return starts, outside
 
 
-def read_fill(fill: Array, dtype: np.dtype, shape: Sizes) -> np.ndarray:
+def read_fill(fill: object, dtype: np.dtype, shape: Sizes) -> np.ndarray:
     """Return `fill` in the result's dtype, at a window's rank. Only floats may be rounded."""
     try:
         if dtype.names and isinstance(fill, tuple | list):  # a tuple is one record
@@ -167,7 +167,7 @@ def _exactly(given: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return held
 
 
-def read_term(value: Array, role: str, dtype: np.dtype, shape: Sizes) -> np.ndarray:
+def read_term(value: object, role: str, dtype: np.dtype, shape: Sizes) -> np.ndarray:
     """Return `scale` or `shift` as a new array of the working dtype, at a slice's rank."""
     try:
         with np.errstate(over="ignore"):
@@ -177,7 +177,7 @@ def read_term(value: Array, role: str, dtype: np.dtype, shape: Sizes) -> np.ndar
     return term.reshape(broadcast_shape(term.shape, shape, role))
 
 
-def _unmasked(value: Array, dtype: Array = None) -> np.ndarray:
+def _unmasked(value: object, dtype: Array = None) -> np.ndarray:
     if has_mask(value) and np.ma.is_masked(value):
         raise ValueError("some of it is masked")
     return np.asarray(value, dtype)

@@ -22,14 +22,14 @@ _MAX_TYPES = 128
 _by_type: dict[type, Adapter] = {}
 
 
-def adapter_for(x: Array) -> Adapter:
+def adapter_for(x: object) -> Adapter:
     try:
         return _by_type[type(x)]
     except KeyError:
         return _find_adapter(x)
 
 
-def _find_adapter(x: Array) -> Adapter:
+def _find_adapter(x: object) -> Adapter:
     for library, name, adapter in _ADAPTERS:
         if issubclass(x.__class__, getattr(sys.modules.get(library), name, ())):
             found: Adapter = _load(adapter)

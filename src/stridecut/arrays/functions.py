@@ -74,7 +74,7 @@ def copy(x: object, spec: Spec = ..., out: object = None, **_: Unpack[_Casting])
 def copy(
     x: Array,
     spec: Spec = ...,
-    out: Array = None,
+    out: object = None,
     *,
     dtype: object = None,
     scale: object = None,
@@ -143,7 +143,7 @@ def stack(
 def stack(
     xs: Sequence[Array],
     spec: Array = ...,
-    out: Array = None,
+    out: object = None,
     *,
     dtype: object = None,
     scale: object = None,
@@ -191,7 +191,7 @@ def windows(
     x: Array,
     starts: object,
     size: _Lengths,
-    out: Array = None,
+    out: object = None,
     *,
     axes: _Lengths | None = None,
     fill: object = None,
@@ -234,7 +234,7 @@ def grad(dy: ndarray, spec: Spec, shape: Iterable[int], out: object = None) -> n
 def grad[A: _OwnKind](dy: A, spec: Spec, shape: Iterable[int], out: A | None = None) -> A: ...
 @overload
 def grad(dy: object, spec: Spec, shape: Iterable[int], out: object = None) -> ndarray: ...
-def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+def grad(dy: Array, spec: Spec, shape: Iterable[int], out: object = None) -> Array:
     """Return zeros of `shape` with `dy` in the slice: the gradient of `copy`.
 
     >>> import numpy as np

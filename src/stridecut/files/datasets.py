@@ -13,7 +13,7 @@ from stridecut.arrays import adapter
 from stridecut.arrays.adapters.chunks import as_index, blocks, within
 from stridecut.errors import LimitError, SliceError, quoted
 from stridecut.extras import require
-from stridecut.files.tensor import Array, Tensor, TensorFile, unreadable
+from stridecut.files.tensor import Tensor, TensorFile, unreadable
 from stridecut.lazy import load
 
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
@@ -116,7 +116,7 @@ class _Reader:
             for tile in blocks(from_zero, [1] * len(parts), most):
                 yield as_index(within(parts, tile))
 
-    def read(self, axes: Sequence[range], out: Array) -> None:
+    def read(self, axes: Sequence[range], out: np.ndarray) -> None:
         with _library_errors(self.path):
             if prod(self.chunk) * out.itemsize <= _LARGE_CHUNK_BYTES:
                 self.adapter.copy(self.x, as_index(axes), out)

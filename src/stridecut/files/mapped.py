@@ -13,7 +13,6 @@ from typing import BinaryIO
 import numpy as np
 
 from stridecut.arrays.adapters.chunks import as_index, part_of, within
-from stridecut.files.tensor import Array
 from stridecut.lazy import load
 
 MAPPED_BYTES = 32 << 20
@@ -50,7 +49,7 @@ class MappedReader:
         slowness = list(map(min, self._steps(axes), strides_of(shape, itemsize), strict=True))
         return _halves(shape, slowness, lambda tile: prod(tile) * itemsize <= limit)
 
-    def read(self, axes: Sequence[range], out: Array) -> None:
+    def read(self, axes: Sequence[range], out: np.ndarray) -> None:
         steps, raw = self._steps(axes), out.view(f"V{out.itemsize}")
 
         def fits(part: Sequence[int]) -> bool:
@@ -74,7 +73,7 @@ class MappedReader:
     def _steps(self, axes: Sequence[range]) -> list[int]:
         return [abs(axis.step) * stride for axis, stride in zip(axes, self.strides, strict=True)]
 
-    def _map(self, sparse: bool) -> Array:
+    def _map(self, sparse: bool) -> np.ndarray:
         """Map the tensor. Its pages leave the process with the array, on every system."""
         at = self.placement
         lead = at.offset % mmap.ALLOCATIONGRANULARITY

@@ -12,7 +12,6 @@ import numpy as np
 
 from stridecut.errors import SliceError, quoted
 
-type Array = np.ndarray[tuple[int, ...], np.dtype[np.generic]]
 type DType = np.dtype[np.generic]
 
 
@@ -22,7 +21,7 @@ class Reader(Protocol):
     def tiles(self, axes: Sequence[range], limit: int) -> Iterator[tuple[slice, ...]]:
         """Split a slice into parts of about `limit` bytes, and yield their indices in it."""
 
-    def read(self, axes: Sequence[range], out: Array) -> None:
+    def read(self, axes: Sequence[range], out: np.ndarray) -> None:
         """Copy a slice to `out`."""
 
 

@@ -145,13 +145,13 @@ def _may_overlap(written: Iterable[Region], read: Iterable[Region]) -> bool:
     return any([(extent := each.extent).start < high and low < extent.stop for each in read])
 
 
-def _scratch(like: Region, device: Device) -> tuple[Array, Region]:
+def _scratch(like: Region, device: Device) -> tuple[object, Region]:
     """Return a buffer to hold on to until its kernels are queued, and its row-major region."""
     buffer = _torch().empty(like.nbytes, dtype=_torch().uint8, device=device)
     return buffer, Region.dense(buffer.data_ptr(), like.shape, like.itemsize)
 
 
-def _send(values: Operand, device: Device) -> tuple[Array, Region | None]:
+def _send(values: Operand, device: Device) -> tuple[object, Region | None]:
     if not isinstance(values, ndarray):
         return None, values
     torch, raw = _torch(), values.tobytes()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise, product
 from math import isnan, prod
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -27,7 +28,26 @@ _LAZY = "a Dask array is lazy; pass the result to dask.array.store"
 type _Key = tuple[object, ...]
 
 
-def view(x: Array, spec: Spec) -> Array:
+class _DaskArray(Protocol):
+    """What we use of a Dask array, whose own methods have no annotations."""
+
+    name: str
+    shape: tuple[int, ...]
+    ndim: int
+    dtype: np.dtype
+    chunks: tuple[tuple[int, ...], ...]
+    _meta: np.ndarray
+
+    def __getitem__(self, index: object, /) -> Self: ...
+
+    def __setitem__(self, index: object, value: object, /) -> None: ...
+
+    def copy(self) -> Self: ...
+
+    def rechunk(self, chunks: object, /) -> Self: ...
+
+
+def view(x: _DaskArray, spec: Spec) -> Array:
     box = box_for(spec, _shape(x))
     if box.empty:
         return da.empty_like(x, shape=box.shape, chunks=-1)
@@ -36,18 +56,20 @@ def view(x: Array, spec: Spec) -> Array:
     return taken.copy() if taken is x else taken
 
 
-def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+def copy(x: _DaskArray, spec: Spec, out: object = None, cast: Cast | None = None) -> object:
     checks.refuse_out(out, _LAZY)
     taken = view(x, spec)
     return _converted(taken, casting.read_cast(cast, x.dtype, taken.shape))
 
 
-def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
+def copy_many(
+    x: _DaskArray, specs: list[Spec], out: Sequence[object] | None = None
+) -> list[object]:
     checks.refuse_out(out, _LAZY)
     return [copy(x, spec) for spec in specs]  # computed together, they share each chunk
 
 
-def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+def stack(xs: list[_DaskArray], specs: list[Spec], out: object, cast: Cast | None) -> object:
     checks.refuse_out(out, _LAZY)
     slices = each_item(view, xs, specs)
     batches.check_alike([each.shape for each in slices], [each.dtype for each in slices])
@@ -62,7 +84,7 @@ def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> 
     return _converted(da.stack(slices), conversion)
 
 
-def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
+def windows(x: _DaskArray, windows: Windows, out: object, cast: Cast | None) -> object:
     """Some tasks cut pieces from a chunk and others join them, so none holds many chunks."""
     checks.refuse_out(out, _LAZY)
     axes, shape = batches.window_axes(windows, _shape(x))
@@ -97,7 +119,7 @@ def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
     return _array(name, tasks, x, [counts, *chunks], meta)
 
 
-def assign(x: Array, spec: Spec, value: Array) -> Array:
+def assign(x: _DaskArray, spec: Spec, value: Array) -> _DaskArray:
     box = box_for(spec, _shape(x))
     if not isinstance(value, da.Array):
         with checks.converting_value(x.dtype), np.errstate(invalid="raise"):  # as of NaN to int
@@ -109,7 +131,7 @@ def assign(x: Array, spec: Spec, value: Array) -> Array:
     return x
 
 
-def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+def grad(dy: _DaskArray, spec: Spec, shape: Iterable[int], out: object = None) -> object:
     checks.refuse_out(out, _LAZY)
     sizes = checks.known_shape(shape)
     checks.check_gradient(dy, box_for(spec, sizes).shape)
@@ -118,7 +140,7 @@ def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Arra
     return assign(da.zeros_like(dy, shape=sizes, chunks=chunks), spec, dy)
 
 
-def _shape(x: Array) -> tuple[int, ...]:
+def _shape(x: _DaskArray) -> tuple[int, ...]:
     if any(map(isnan, x.shape)):
         raise SliceError(
             f"the Dask array has unknown sizes {x.shape}; call its compute_chunk_sizes() first"
@@ -126,7 +148,7 @@ def _shape(x: Array) -> tuple[int, ...]:
     return tuple(map(int, x.shape))
 
 
-def _without_empty_chunks(x: Array) -> Array:
+def _without_empty_chunks(x: _DaskArray) -> _DaskArray:
     """Dask's negative steps miss elements beside an empty chunk, and its reshape fails."""
     if all(map(all, x.chunks)):
         return x
@@ -140,13 +162,17 @@ def _parts(chunks: Sequence[Sequence[int]]) -> Iterable[tuple[tuple[int, ...], t
 
 
 def _array(
-    name: str, tasks: dict[_Key, object], x: Array, chunks: Sequence[Sequence[int]], meta: Array
-) -> Array:
+    name: str,
+    tasks: dict[_Key, object],
+    x: object,
+    chunks: Sequence[Sequence[int]],
+    meta: np.ndarray,
+) -> object:
     graph = dask.highlevelgraph.HighLevelGraph.from_collections(name, tasks, [x])
     return da.Array(graph, name, tuple(map(tuple, chunks)), meta=meta)
 
 
-def _converted(x: Array, conversion: Conversion | None) -> Array:
+def _converted(x: _DaskArray, conversion: Conversion | None) -> object:
     """Copy each block. `map_blocks` would take longer to set up than the slice itself."""
     name = f"copy-{x.name if conversion is None else dask.base.tokenize(x.name, conversion)}"
     tasks: dict[_Key, object] = {}
@@ -157,7 +183,7 @@ def _converted(x: Array, conversion: Conversion | None) -> Array:
     return _array(name, tasks, x, x.chunks, meta)
 
 
-def _copy_block(conversion: Conversion | None, block: Array) -> Array:
+def _copy_block(conversion: Conversion | None, block: Array) -> object:
     if isinstance(block, np.ndarray | np.generic):
         return numpy_adapter.copy(np.asanyarray(block), ..., None, conversion and Cast(*conversion))
     if not hasattr(block, "ndim"):  # a 0-d block may be a bare object
@@ -189,7 +215,7 @@ def _by_chunk(
     return {place: pieces.chosen(np.array(rows)) for place, rows in groups.items()}
 
 
-type _Cut = list[tuple[int, tuple[slice, ...], Array]]
+type _Cut = list[tuple[int, tuple[slice, ...], object]]
 
 
 def _cut(pieces: Pieces, origin: np.ndarray, conversion: Conversion | None, block: Array) -> _Cut:
@@ -205,7 +231,9 @@ def _compact(x: np.ndarray) -> np.ndarray:
     return x[tuple([slice(None if stride else 1) for stride in x.strides])]
 
 
-def _join(meta: Array, part: tuple[slice, ...], fill: Array, cuts: list[_Cut]) -> Array:
+def _join(
+    meta: np.ndarray, part: tuple[slice, ...], fill: np.ndarray | None, cuts: list[_Cut]
+) -> object:
     block = np.zeros_like(meta, shape=[axis.stop - axis.start for axis in part])
     if fill is not None:
         block[...] = fill

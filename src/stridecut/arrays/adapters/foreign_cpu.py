@@ -16,7 +16,7 @@ from stridecut.errors import NotExpressibleError, SliceError
 _STANDARD_DTYPES = sorted({np.dtype(code).name for code in "?bhiqBHIQefdFD"})
 
 
-def view(x: Array, spec: Spec) -> Array:
+def view(x: object, spec: Spec) -> object:
     taken = numpy_adapter.view(_as_numpy(x), spec)
     result = _like(x, taken)
     if taken.size and not np.may_share_memory(taken, _as_numpy(result)):
@@ -24,30 +24,30 @@ def view(x: Array, spec: Spec) -> Array:
     return result
 
 
-def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+def copy(x: object, spec: Spec, out: object = None, cast: Cast | None = None) -> object:
     return _result(x, out, numpy_adapter.copy(_as_numpy(x), spec, _out(out), _named(x, cast)))
 
 
-def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+def stack(xs: list[object], specs: list[Spec], out: object, cast: Cast | None) -> object:
     arrays = [_as_numpy(x, f"item {item}") for item, x in enumerate(xs)]
     return _result(xs[0], out, numpy_adapter.stack(arrays, specs, _out(out), _named(xs[0], cast)))
 
 
-def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
+def windows(x: object, windows: Windows, out: object, cast: Cast | None) -> object:
     windows = windows._replace(
         starts=_read(windows.starts, "starts"), fill=_read(windows.fill, "fill")
     )
     return _result(x, out, numpy_adapter.windows(_as_numpy(x), windows, _out(out), _named(x, cast)))
 
 
-def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
+def copy_many(x: object, specs: list[Spec], out: Sequence[object] | None = None) -> list[object]:
     if out is None:
         return [_like(x, result) for result in numpy_adapter.copy_many(_as_numpy(x), specs)]
     numpy_adapter.copy_many(_as_numpy(x), specs, [_writable(target, "out") for target in out])
     return list(out)
 
 
-def assign(x: Array, spec: Spec, value: Array) -> Array:
+def assign(x: object, spec: Spec, value: object) -> object:
     target = _writable(x, "the array")
     value = _as_numpy(value) if isinstance(value, bytes) else _read(value, "the value")
     check_same_device("the value", device_of(value), "cpu")
@@ -55,25 +55,25 @@ def assign(x: Array, spec: Spec, value: Array) -> Array:
     return x
 
 
-def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+def grad(dy: object, spec: Spec, shape: Iterable[int], out: object = None) -> object:
     return _result(dy, out, numpy_adapter.grad(_as_numpy(dy), spec, shape, _out(out)))
 
 
-def _out(out: Array) -> np.ndarray | None:
+def _out(out: object) -> np.ndarray | None:
     return None if out is None else _writable(out, "out")
 
 
-def _result(x: Array, out: Array, written: np.ndarray) -> Array:
+def _result(x: object, out: object, written: np.ndarray) -> object:
     return _like(x, written) if out is None else out
 
 
-def _read(value: Array, role: str) -> Array:
+def _read(value: object, role: str) -> Array:
     """Return a value that NumPy can read."""
     only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
     return _as_numpy(value, role) if only_dlpack else value
 
 
-def _named(x: Array, cast: Cast | None) -> Cast | None:
+def _named(x: object, cast: Cast | None) -> Cast | None:
     """Return a cast in NumPy's terms: a dtype of the array's own library becomes its name."""
     if cast is None:
         return None
@@ -99,14 +99,14 @@ def _as_numpy(x: Array, role: str = "the array") -> np.ndarray:
         ) from None
 
 
-def _writable(x: Array, role: str) -> np.ndarray:
+def _writable(x: object, role: str) -> np.ndarray:
     array = _as_numpy(x, role)
     if not array.flags.writeable or isinstance(x, np.generic):
         raise SliceError(f"{role}, a {kind_of(x)}, is read-only")
     return array
 
 
-def _like(x: Array, result: Array) -> Array:
+def _like(x: object, result: Array) -> object:
     if isinstance(x, np.generic) or not hasattr(x, "__array_namespace__"):
         return result
     try:

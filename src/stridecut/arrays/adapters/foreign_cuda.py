@@ -23,7 +23,7 @@ from stridecut.kernels.gpu.region import Region
 _DEFAULT_STREAM = 1  # as DLPack and the CUDA array interface number it
 
 
-def view(x: Array, spec: Spec) -> Array:
+def view(x: object, spec: Spec) -> object:
     call = _Call(x)
     indices = numpy_indices(spec, call.whole.shape)
     if hasattr(x, "__getitem__"):
@@ -36,7 +36,7 @@ def view(x: Array, spec: Spec) -> Array:
     raise NotExpressibleError(f"a {checks.kind_of(x)} cannot view this slice; use copy")
 
 
-def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+def copy(x: Array, spec: Spec, out: object = None, cast: Cast | None = None) -> object:
     call = _Call(x)
     source = cuda.sliced(call.whole, spec)
     if cast is not None:
@@ -47,7 +47,7 @@ def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> A
     return result
 
 
-def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
+def copy_many(x: Array, specs: list[Spec], out: Sequence[object] | None = None) -> list[object]:
     call = _Call(x)
     sources = cuda.sliced_each([call.whole] * len(specs), specs)
     outs = [None] * len(specs) if out is None else out
@@ -60,14 +60,14 @@ def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -
     return [result for result, _ in made]
 
 
-def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+def stack(xs: list[Array], specs: list[Spec], out: object, cast: Cast | None) -> object:
     call = _Call(xs[0])
     sources = cuda.sliced_each([call.read(x, f"item {i}") for i, x in enumerate(xs)], specs)
     batches.check_alike([source.shape for source in sources], [x.dtype for x in xs])
     return call.batch(sources, sources[0].shape, (len(xs), *sources[0].shape), out, cast)
 
 
-def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
+def windows(x: object, windows: Windows, out: object, cast: Cast | None) -> object:
     call = _Call(x)
     axes, shape = batches.window_axes(windows, call.whole.shape)
     starts: cuda.Operand = None
@@ -86,7 +86,7 @@ def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
     return call.batch([call.whole], shape, (count, *shape), out, cast, windows.fill, axes, starts)
 
 
-def assign(x: Array, spec: Spec, value: Array) -> Array:
+def assign(x: Array, spec: Spec, value: object) -> object:
     call = _Call(x)
     target = call.write(x, "the array", spec)
     if getattr(value, "ndim", 0):
@@ -106,7 +106,7 @@ def assign(x: Array, spec: Spec, value: Array) -> Array:
     return x
 
 
-def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+def grad(dy: Array, spec: Spec, shape: Iterable[int], out: object = None) -> object:
     call = _Call(dy)
     result, whole = call.result(out, checks.known_shape(shape), dy.dtype)
     checks.check_gradient(call.whole, cuda.sliced(whole, spec).shape)
@@ -147,7 +147,7 @@ class _Call:
         """DLPack orders our kernels after each array's own stream; this orders that after them."""
         return on_stream(self.device, self.stream, self.other_streams - {self.stream})
 
-    def borrow(self, x: Array, role: str) -> dlpack.Export:
+    def borrow(self, x: object, role: str) -> dlpack.Export:
         if x is self.input:
             return self.exports[0]
         checks.check_same_device(role, dlpack.device_of(x), self.device)
@@ -155,10 +155,10 @@ class _Call:
         self.exports.append(dlpack.export(x, self.stream))
         return self.exports[-1]
 
-    def read(self, x: Array, role: str = "the array") -> Region:
+    def read(self, x: object, role: str = "the array") -> Region:
         return self.borrow(x, role).region
 
-    def write(self, x: Array, role: str, spec: Spec = ...) -> Region:
+    def write(self, x: object, role: str, spec: Spec = ...) -> Region:
         export = self.borrow(x, role)
         if not export.writable:
             raise SliceError(f"{role}, a {checks.kind_of(x)}, is read-only")
@@ -184,7 +184,7 @@ class _Call:
         fill: Array = None,
         axes: Sequence[int] = (),
         starts: cuda.Operand = None,
-    ) -> Array:
+    ) -> object:
         """Return a result of `shape`, which is one `item`, or has one more axis for many."""
         cast = cast or Cast(None, None, None)
         source = self.exports[0].dtype
@@ -206,7 +206,7 @@ class _Call:
             cuda.batch(target, sources, (source, working, name), terms, device, axes, starts)
         return result
 
-    def _dtype(self, given: Array) -> tuple[object, str]:
+    def _dtype(self, given: object) -> tuple[object, str]:
         """Return the library's own dtype, and its name."""
         namespace = _namespace(self.input)
         dtype = getattr(namespace, given, given) if isinstance(given, str) else given
@@ -216,7 +216,7 @@ class _Call:
         except (TypeError, ValueError, BufferError) as error:
             raise SliceError(f"dtype is {quoted(given)}, which is refused: {error}") from None
 
-    def _term(self, value: Array, role: str, name: str, shape: tuple[int, ...]) -> cuda.Operand:
+    def _term(self, value: object, role: str, name: str, shape: tuple[int, ...]) -> cuda.Operand:
         if value is None:
             return None
         if dlpack.device_of(value) == "cpu":
@@ -230,11 +230,11 @@ class _Call:
         return self.read(value, role)
 
 
-def _stream_of(x: Array) -> int:
+def _stream_of(x: object) -> int:
     return getattr(x, "__cuda_array_interface__", {}).get("stream") or _DEFAULT_STREAM
 
 
-def _namespace(x: Array) -> Array:
+def _namespace(x: object) -> Array:
     if hasattr(x, "__array_namespace__"):
         return x.__array_namespace__()
     library = sys.modules[type(x).__module__.partition(".")[0]]

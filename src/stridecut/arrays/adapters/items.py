@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from stridecut.arrays.adapter import Array, Spec
+from stridecut.arrays.adapter import Spec
 from stridecut.errors import SliceError
 
 
-def each_item[T](take: Callable[[Array, Spec], T], xs: list[Array], specs: list[Spec]) -> list[T]:
+def each_item[X, T](take: Callable[[X, Spec], T], xs: list[X], specs: list[Spec]) -> list[T]:
     """Call `take` on each array and its spec. An error names its item."""
     taken: list[T] = []
     try:

@@ -1,13 +1,14 @@
 """Converting a vector of elements, to the same bits that NumPy and ml_dtypes give."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
-from stridecut.kernels.cpu.code import I32, Code, Ir, Word
+from stridecut.kernels.cpu.code import I32, Code, Word
 from stridecut.kernels.cpu.pattern import ITEM_SIZES, ElementCast
-from stridecut.kernels.cpu.shuffles import Source, vector_type
+from stridecut.kernels.cpu.shuffles import Addresser, Source, vector_type
 
 _FLOAT, _HALF, _I16 = ir.FloatType(), ir.HalfType(), ir.IntType(16)
 _QUIET_BIT = 1 << 22
@@ -20,22 +21,20 @@ def _numpy_keeps_signals() -> bool:
     return not widened.view(np.uint32)[0] & _QUIET_BIT
 
 
-def _picks(lanes: Sequence[int]) -> Ir:
+def _picks(lanes: Sequence[int]) -> ir.Value:
     return ir.VectorType(I32, len(lanes))(list(lanes))
 
 
 class Caster:
     """Converts through float32. A term is a scale's place; its shift lies `shift` bytes on."""
 
-    def __init__(
-        self, code: Code, cast: ElementCast, at: Callable[[Ir], Word], shift: Word
-    ) -> None:
+    def __init__(self, code: Code, cast: ElementCast, at: Addresser, shift: Word) -> None:
         self.builder, self.cast, self.at, self.shift = code.builder, cast, at, shift
-        self.loaded: dict[tuple[Source, ...], list[Ir]] = {}
+        self.loaded: dict[tuple[Source, ...], list[ir.Value]] = {}
         # After a product or a sum, every NaN is quiet anyway.
         self.keeps_signals = not (cast.scaled or cast.shifted) and _numpy_keeps_signals()
 
-    def convert(self, raw: Ir, terms: Sequence[Source]) -> Ir:
+    def convert(self, raw: ir.Value, terms: Sequence[Source]) -> ir.Value:
         """Return the result's bytes for the source's, with one term for each element."""
         if len(terms) == 1:  # LLVM aborts on AArch64 at a cast from two bytes to one float16
             size, whole = raw.type.count, ITEM_SIZES[self.cast.target]
@@ -51,7 +50,7 @@ class Caster:
         size = len(terms) * ITEM_SIZES[self.cast.target]
         return self.builder.bitcast(self._narrowed(value), vector_type(size))
 
-    def load(self, terms: Sequence[Source]) -> list[Ir]:
+    def load(self, terms: Sequence[Source]) -> list[ir.Value]:
         """Return the vector of these scales and that of their shifts, of those that there are."""
         key = tuple(terms)
         if key not in self.loaded:
@@ -60,10 +59,10 @@ class Caster:
             self.loaded[key] = [self._vector(places, distance) for distance in distances]
         return self.loaded[key]
 
-    def _vector(self, places: list[tuple[Ir, int]], distance: Word | int) -> Ir:
+    def _vector(self, places: list[tuple[Hashable, int]], distance: Word | int) -> ir.Value:
         builder, kind = self.builder, ir.VectorType(_FLOAT, len(places))
 
-        def load(base: Ir, offset: int, of: Ir) -> Ir:
+        def load(base: Hashable, offset: int, of: ir.Type) -> ir.Value:
             return builder.load((self.at(base) + distance + offset).pointer(of), align=4)
 
         base, first = places[0]
@@ -75,7 +74,7 @@ class Caster:
             vector = builder.insert_element(vector, load(*place, _FLOAT), I32(position))
         return builder.shuffle_vector(vector, vector, _picks([*map(distinct.index, places)]))
 
-    def _widened(self, raw: Ir, count: int) -> Ir:
+    def _widened(self, raw: ir.Value, count: int) -> ir.Value:
         builder, source = self.builder, self.cast.source
         floats, words = ir.VectorType(_FLOAT, count), ir.VectorType(I32, count)
         bits = builder.bitcast(raw, ir.VectorType(ir.IntType(8 * ITEM_SIZES[source]), count))
@@ -93,7 +92,7 @@ class Caster:
             self._apply(bits, "shl", 16) if source == "bfloat16" else bits, floats
         )
 
-    def _narrowed(self, value: Ir) -> Ir:
+    def _narrowed(self, value: ir.Value) -> ir.Value:
         builder, count = self.builder, value.type.count
         if self.cast.target == "float32":
             return value
@@ -114,7 +113,7 @@ class Caster:
         payload = self._apply(builder.or_(payload, builder.zext(lost, payload.type)), "or_", 0x7C00)
         return self._unless_nan(value, narrow, builder.trunc(builder.or_(sign, payload), halves))
 
-    def _apply(self, vector: Ir, *steps: Ir) -> Ir:
+    def _apply(self, vector: ir.Value, *steps: Any) -> ir.Value:
         """Apply operations in turn, each given as its name and a constant for every element."""
         for name, constant in zip(steps[::2], steps[1::2], strict=True):
             vector = getattr(self.builder, name)(
@@ -122,5 +121,5 @@ class Caster:
             )
         return vector
 
-    def _unless_nan(self, value: Ir, usual: Ir, for_nan: Ir) -> Ir:
+    def _unless_nan(self, value: ir.Value, usual: ir.Value, for_nan: ir.Value) -> ir.Value:
         return self.builder.select(self.builder.fcmp_unordered("uno", value, value), for_nan, usual)

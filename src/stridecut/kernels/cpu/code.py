@@ -6,7 +6,7 @@ Addresses are plain 64-bit integers, so that pointer arithmetic reads as arithme
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -14,22 +14,19 @@ from stridecut.raw_memory import WORD
 
 I8, I32, I64, VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
 
-type Ir = Any
-"""A module, type or value of llvmlite's, which has no annotations."""
-
 
 def _arithmetic(name: str) -> Callable[[Word, Word | int], Word]:
     return lambda a, b: Word(a.code, getattr(a.code.builder, name)(a.value, a.code.raw(b)))
 
 
-def _comparison(sign: str) -> Callable[[Word, Word | int], Ir]:
+def _comparison(sign: str) -> Callable[[Word, Word | int], ir.Value]:
     return lambda a, b: a.code.builder.icmp_signed(sign, a.value, a.code.raw(b))
 
 
 class Word:
     """A 64-bit integer in the function being built. Indexing reads and writes words at it."""
 
-    def __init__(self, code: Code, value: Ir) -> None:
+    def __init__(self, code: Code, value: ir.Value) -> None:
         self.code, self.value = code, value
 
     __add__, __sub__, __mul__ = _arithmetic("add"), _arithmetic("sub"), _arithmetic("mul")
@@ -39,7 +36,7 @@ class Word:
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     equals, differs = _comparison("=="), _comparison("!=")
 
-    def pointer(self, kind: Ir = I64) -> Ir:
+    def pointer(self, kind: ir.Type = I64) -> ir.Value:
         return self.code.builder.inttoptr(self.value, kind.as_pointer())
 
     def field(self, position: Word | int) -> Word:
@@ -71,7 +68,7 @@ class Record:
 
     address: Word
 
-    def __init__(self, address: Word, layout: Ir) -> None:
+    def __init__(self, address: Word, layout: type[NamedTuple]) -> None:
         vars(self).update(address=address, _position=layout._fields.index)
 
     def __getattr__(self, name: str) -> Word:
@@ -101,7 +98,7 @@ class Variable:
 class Code:
     """A function from words to a word, being built."""
 
-    def __init__(self, module: Ir, name: str, arity: int) -> None:
+    def __init__(self, module: ir.Module, name: str, arity: int) -> None:
         self.module = module
         self.function = ir.Function(module, ir.FunctionType(I64, [I64] * arity), name)
         self.function.attributes.add("nounwind")
@@ -109,15 +106,15 @@ class Code:
         self._continue_in(self.function.append_basic_block())
         self.arguments = [Word(self, argument) for argument in self.function.args]
 
-    def _continue_in(self, block: Ir) -> None:
+    def _continue_in(self, block: ir.Block) -> None:
         if not self.builder.block.is_terminated:
             self.builder.branch(block)
         self.builder.position_at_end(block)
 
-    def raw(self, value: Word | int) -> Ir:
+    def raw(self, value: Word | int) -> ir.Value:
         return value.value if isinstance(value, Word) else I64(value)
 
-    def select(self, test: Ir, then: Word | int, otherwise: Word | int) -> Word:
+    def select(self, test: ir.Value, then: Word | int, otherwise: Word | int) -> Word:
         return Word(self, self.builder.select(test, self.raw(then), self.raw(otherwise)))
 
     def least(self, a: Word, b: Word | int) -> Word:
@@ -129,10 +126,10 @@ class Code:
     def magnitude(self, a: Word) -> Word:
         return self.greatest(a, a * -1)
 
-    def all(self, *tests: Ir) -> Ir:
+    def all(self, *tests: ir.Value) -> ir.Value:
         return reduce(self.builder.and_, tests)
 
-    def any(self, *tests: Ir) -> Ir:
+    def any(self, *tests: ir.Value) -> ir.Value:
         return reduce(self.builder.or_, tests)
 
     def word(self, value: int | Code) -> Word:
@@ -147,19 +144,19 @@ class Code:
             slot = self.builder.alloca(ir.ArrayType(I64, words))
         return Word(self, self.builder.ptrtoint(slot, I64))
 
-    def return_if(self, test: Ir, result: Word | int) -> None:
+    def return_if(self, test: ir.Value, result: Word | int) -> None:
         with self.when(test):
             self.finish(result)
 
-    def when(self, test: Ir) -> Ir:
+    def when(self, test: ir.Value) -> Any:
         return self.builder.if_then(test)
 
     @contextmanager
-    def loop(self) -> Iterator[Callable[[Ir], None]]:
+    def loop(self) -> Iterator[Callable[[ir.Value], None]]:
         """Repeat the block. It receives a function that leaves the loop if a test holds."""
         head, after = self.function.append_basic_block(), self.function.append_basic_block()
 
-        def leave_if(test: Ir) -> None:
+        def leave_if(test: ir.Value) -> None:
             onward = self.function.append_basic_block()
             self.builder.cbranch(test, after, onward)
             self.builder.position_at_end(onward)
@@ -187,7 +184,7 @@ class Code:
             function = callee.function if isinstance(callee, Code) else callee.pointer(kind)
         return Word(self, self.builder.call(function, [self.raw(a) for a in arguments]))
 
-    def intrinsic(self, name: str, *arguments: Ir, result: Ir = VOID) -> Ir:
+    def intrinsic(self, name: str, *arguments: ir.Value, result: ir.Type = VOID) -> ir.Value:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.builder.call(self.module.declare_intrinsic(name, (), kind), arguments)
 

@@ -8,18 +8,19 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import groupby, product
 from math import gcd
+from typing import Any
 
 from llvmlite import ir
 
 from stridecut.kernels.cpu.casts import Caster
-from stridecut.kernels.cpu.code import I8, I32, Code, Ir, Record, Variable, Word
+from stridecut.kernels.cpu.code import I8, I32, Code, Record, Variable, Word
 from stridecut.kernels.cpu.pattern import ITEM_SIZES, LANE, LINE, VECTOR, Pattern
 from stridecut.kernels.cpu.records import TASK_DSTS, Task
 from stridecut.kernels.cpu.shuffles import Gatherer, Source, floor_power_of_two
 
 type Base = tuple[int, int, int]
 """A stream, with the block's row and cell wherever their strides are run-time values."""
-type Store = tuple[Base, int, Ir]
+type Store = tuple[Base, int, ir.Value]
 type Block = dict[Base, dict[int, Source]]
 """Where each destination offset takes something from."""
 
@@ -27,7 +28,7 @@ KERNEL = "kernel"
 _CAST_ELEMENTS = 16
 
 
-def emit_kernel(pattern: Pattern) -> Ir:
+def emit_kernel(pattern: Pattern) -> ir.Module:
     module = ir.Module()
     _Kernel(Code(module, KERNEL, 8), pattern).emit()
     return module
@@ -66,7 +67,7 @@ def _stores(offsets: list[int], item: int, most: int) -> Iterator[list[int]]:
             yield run[min(position, len(run) - width) :][:width]
 
 
-def _addresser(streams: list[Word], row_step: Word, cell_step: Word) -> Callable[[Ir], Word]:
+def _addresser(streams: list[Word], row_step: Word, cell_step: Word) -> Callable[[Base], Word]:
     return cache(lambda base: streams[base[0]] + row_step * base[1] + cell_step * base[2])
 
 
@@ -75,7 +76,7 @@ class _Kernel:
         self.code, self.pattern = code, pattern
         stored = Record(code.arguments[0], Task)
         # Read once, since the compiler must assume that any store could change them.
-        self.task: Ir = Task._make(getattr(stored, name) for name in Task._fields)
+        self.task: Any = Task._make(getattr(stored, name) for name in Task._fields)
         self.block, self.terms = _block_of(pattern)
         cast = pattern.cast
         self.src_item = ITEM_SIZES[cast.source] if cast else 1
@@ -152,7 +153,12 @@ class _Kernel:
         return self.code.select(cells.equals(0), self.pattern.width, cells)
 
     def _move_block(
-        self, dsts: list[Word], srcs: list[Word], caster: Caster | None, wraps: Ir, ahead: Word
+        self,
+        dsts: list[Word],
+        srcs: list[Word],
+        caster: Caster | None,
+        wraps: ir.Value,
+        ahead: Word,
     ) -> None:
         task, select = self.task, self.code.select
         src_at = _addresser(srcs, task.src_row, task.src_step)
@@ -191,8 +197,8 @@ class _Kernel:
 
     def _prefetch(
         self,
-        at: Callable[[Ir], Word],
-        hulls: Mapping[Ir, tuple[int, int]],
+        at: Callable[[Base], Word],
+        hulls: Mapping[Any, tuple[int, int]],
         ahead: Word,
         writing: bool,
     ) -> None:
@@ -246,10 +252,10 @@ class _Kernel:
                 stores += [(base, left, value) for base, value in zip(bases, turned, strict=True)]
         return sorted(stores, key=lambda store: store[:2])
 
-    def _store(self, address: Word, value: Ir) -> None:
+    def _store(self, address: Word, value: ir.Value) -> None:
         self.code.builder.store(value, address.pointer(value.type), align=1)
 
-    def _stream(self, gatherer: Gatherer, address: Word, value: Ir, align: int) -> None:
+    def _stream(self, gatherer: Gatherer, address: Word, value: ir.Value, align: int) -> None:
         """Store past the cache, a lane at a time: allocators align to no more than that."""
         builder = self.code.builder
         hint = self.code.module.add_metadata([I32(1)])

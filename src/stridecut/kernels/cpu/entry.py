@@ -16,7 +16,7 @@ from numpy import ndarray
 
 from stridecut import raw_memory as numpy
 from stridecut.kernels.cpu import nests, runtime, tiling
-from stridecut.kernels.cpu.code import Code, Ir, Record, Variable, Word
+from stridecut.kernels.cpu.code import Code, Record, Variable, Word
 from stridecut.kernels.cpu.nests import LEVEL_WORDS, level_at, task_at
 from stridecut.kernels.cpu.options import (
     CHECKED,
@@ -54,7 +54,7 @@ class Host(NamedTuple):
     new_copy: int
 
 
-def emit_entry(triple: str, host: Host) -> Ir:
+def emit_entry(triple: str, host: Host) -> ir.Module:
     module = ir.Module()
     module.triple = triple
     nest, finish = nests.emit_nest(module), _emit_finish(module, host)
@@ -67,7 +67,7 @@ def emit_entry(triple: str, host: Host) -> Ir:
     return module
 
 
-def _emit_finish(module: Ir, host: Host) -> Code:
+def _emit_finish(module: ir.Module, host: Host) -> Code:
     """finish(job): find each task's plan, and run them all."""
     kind, tile, mates = nests.emit_kind(module), tiling.emit_tile(module), nests.emit_mates(module)
     run = runtime.emit_run(module, host.pool)
@@ -128,12 +128,12 @@ def _end(code: Code, job: Record, result: Word | int) -> None:
     code.finish(result)
 
 
-def _refuse_if(code: Code, job: Record, *tests: Ir) -> None:
+def _refuse_if(code: Code, job: Record, *tests: ir.Value) -> None:
     with code.when(code.any(*tests)):
         _end(code, job, id(False))
 
 
-def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> Code:
+def _emit_pairs(module: ir.Module, host: Host, nest: Code, finish: Code) -> Code:
     code = Code(module, "pairs", 3)
     _, arguments, total = code.arguments
     size, terms = (total >> 1) - 1, arguments[1]
@@ -177,7 +177,7 @@ def _emit_pairs(module: Ir, host: Host, nest: Code, finish: Code) -> Code:
     return code
 
 
-def _suits_numpy(code: Code, array: Word) -> Ir:
+def _suits_numpy(code: Code, array: Word) -> ir.Value:
     """Whether NumPy's own copy is quicker: for a tiny array, or a few calls of `memcpy`."""
     size, run = (Variable(code, array[numpy.DTYPE][numpy.ITEMSIZE]) for _ in range(2))
     rank = array.int32(numpy.RANK)
@@ -190,7 +190,7 @@ def _suits_numpy(code: Code, array: Word) -> Ir:
     return code.any(size.get() < TINY_BYTES, code.all(few_rows, run.get() >= _LONG_RUN_BYTES))
 
 
-def _emit_fresh(module: Ir, host: Host, pairs: Code) -> None:
+def _emit_fresh(module: ir.Module, host: Host, pairs: Code) -> None:
     code = Code(module, "fresh", 3)
     _, sources, size = code.arguments
     code.return_if(size > MAX_PAIRS, id(None))
@@ -220,7 +220,7 @@ def _emit_fresh(module: Ir, host: Host, pairs: Code) -> None:
     code.finish(code.select(outcome.equals(0), 0, id(None)))
 
 
-def _extents_meet(code: Code, axes: Word, rank: Word, starts: tuple[Word, Word]) -> Ir:
+def _extents_meet(code: Code, axes: Word, rank: Word, starts: tuple[Word, Word]) -> ir.Value:
     """Whether the stretches of memory that destination and source span have a byte in common."""
     # Twice the distance between their middles, against the sum of their lengths.
     distance, lengths = Variable(code, (starts[0] - starts[1]) * 2), Variable(code, 0)
@@ -232,7 +232,7 @@ def _extents_meet(code: Code, axes: Word, rank: Word, starts: tuple[Word, Word])
     return code.magnitude(distance.get()) <= lengths.get()
 
 
-def _emit_boxes(module: Ir, host: Host, nest: Code, finish: Code) -> None:
+def _emit_boxes(module: ir.Module, host: Host, nest: Code, finish: Code) -> None:
     code = Code(module, "boxes", 3)
     src, dst, table, places = (code.arguments[1][position] for position in range(2, 6))
     size, rank = table[numpy.SIZES][0], (table[numpy.SIZES][1] - len(Box._fields)) // LEVEL_WORDS

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from functools import cache
 
 import llvmlite.binding as llvm
+from llvmlite import ir
 
-from stridecut.kernels.cpu.code import Ir
-
-_libraries: list[Ir] = []
+_libraries: list[llvm.ResourceTracker] = []
 
 
 @cache
-def host() -> tuple[Ir, Ir]:
+def host() -> tuple[llvm.TargetMachine, llvm.LLJIT]:
     """Return the host's target machine and linker."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -29,7 +28,7 @@ def has_wide_shuffles() -> bool:
     return bool(llvm.get_host_cpu_features().get("avx512vbmi"))
 
 
-def object_code(module: Ir, machine: Ir) -> bytes:
+def object_code(module: ir.Module, machine: llvm.TargetMachine) -> bytes:
     """Compile for a machine. The IR is explicit already, so only variables need promoting."""
     module.triple = machine.triple
     with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
@@ -40,7 +39,7 @@ def object_code(module: Ir, machine: Ir) -> bytes:
     return code
 
 
-def load(module: Ir, exports: list[str], imports: Mapping[str, int]) -> list[int]:
+def load(module: ir.Module, exports: list[str], imports: Mapping[str, int]) -> list[int]:
     """Compile and link a module, and return each export's address. Hold `lazy.LOCK` for it.
 
     Raises `RuntimeError` if the system gives no executable memory, or lacks a function.

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 
 from stridecut.kernels.cpu.cells import MAX_CELL
-from stridecut.kernels.cpu.code import I64, Code, Ir, Record, Variable, Word
+from stridecut.kernels.cpu.code import I64, Code, Record, Variable, Word
 from stridecut.kernels.cpu.pattern import LANE
 from stridecut.kernels.cpu.records import (
     CONFLICT_BYTES,
@@ -48,7 +48,7 @@ def write(level: Record, values: Sequence[Word | int]) -> None:
         level.address[position] = value
 
 
-def emit_nest(module: Ir) -> Code:
+def emit_nest(module: ir.Module) -> Code:
     """nest(task, axes, rank, dst, src, term): fill in the levels, walking the destination forward.
 
     Returns 0 if the destination may overlap itself.
@@ -100,7 +100,7 @@ def emit_nest(module: Ir) -> Code:
     return code.finish(1)
 
 
-def emit_mates(module: Ir) -> Code:
+def emit_mates(module: ir.Module) -> Code:
     """mates(job): join copies that differ by a few bytes of source, to share their loads."""
     code = Code(module, "mates", 1)
     job = Record(code.arguments[0], Job)
@@ -128,7 +128,7 @@ def emit_mates(module: Ir) -> Code:
     return code.finish()
 
 
-def emit_kind(module: Ir) -> Code:
+def emit_kind(module: ir.Module) -> Code:
     """kind(task, streaming, words): write the task's kind, and return its length in bytes."""
     code = Code(module, "kind", 3)
     address, streaming, words = code.arguments

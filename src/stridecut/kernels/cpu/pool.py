@@ -8,12 +8,12 @@ import os
 import time
 from collections.abc import Callable
 from ctypes import c_char_p, c_int, c_int64, c_void_p, py_object
+from typing import Any
 
 from numpy import ndarray
 
 from stridecut import lazy, raw_memory
 from stridecut.kernels.cpu import entry, jit, library, runtime, threads
-from stridecut.kernels.cpu.code import Ir
 
 _METH_FASTCALL = 0x80
 
@@ -22,7 +22,7 @@ class _MethodDef(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
 
 
-def _python_api(name: str, result: Ir, *arguments: Ir) -> Ir:
+def _python_api(name: str, result: type | None, *arguments: type) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
@@ -30,11 +30,11 @@ def _keep(*objects: object) -> None:
     _python_api("Py_IncRef", None, py_object)(objects)
 
 
-def _builtin(name: bytes, address: int) -> Callable[..., Ir]:
+def _builtin(name: bytes, address: int) -> Callable[..., Any]:
     definition = _MethodDef(name, address, _METH_FASTCALL, None)
     _keep(definition)
     make = _python_api("PyCFunction_NewEx", py_object, c_void_p, c_void_p, c_void_p)
-    function: Callable[..., Ir] = make(ctypes.addressof(definition), None, None)
+    function: Callable[..., Any] = make(ctypes.addressof(definition), None, None)
     return function
 
 

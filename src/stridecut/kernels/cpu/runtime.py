@@ -4,7 +4,9 @@ A hand-off through Python threads would cost more than a mid-sized copy, so work
 generated code. They use CPython's own portable locks, and never touch the interpreter.
 """
 
-from stridecut.kernels.cpu.code import I32, Code, Ir, Record, Variable, Word
+from llvmlite import ir
+
+from stridecut.kernels.cpu.code import I32, Code, Record, Variable, Word
 from stridecut.kernels.cpu.nests import level_at, read, task_at
 from stridecut.kernels.cpu.records import MAX_RANK, SPARE_LEVELS, Job
 from stridecut.kernels.cpu.threads import MAX_THREADS
@@ -50,7 +52,7 @@ def _drain_streaming_stores(code: Code) -> None:
         code.intrinsic("llvm.x86.sse.sfence")
 
 
-def _emit_tiles(module: Ir) -> Code:
+def _emit_tiles(module: ir.Module) -> Code:
     """tiles(job, task number, part): run one part of a task's tiles."""
     code = Code(module, "tiles", 3)
     job, part = Record(code.arguments[0], Job), code.arguments[2]
@@ -104,7 +106,7 @@ def _emit_tiles(module: Ir) -> Code:
     return code.finish()
 
 
-def _emit_chunk(module: Ir) -> Code:
+def _emit_chunk(module: ir.Module) -> Code:
     """chunk(job, number): run one part of each task in one group."""
     tiles = _emit_tiles(module)
     code = Code(module, "chunk", 2)
@@ -115,7 +117,7 @@ def _emit_chunk(module: Ir) -> Code:
     return code.finish()
 
 
-def _emit_share(module: Ir, pool_address: int, chunk: Code) -> Code:
+def _emit_share(module: ir.Module, pool_address: int, chunk: Code) -> Code:
     """share(job, seat): run this seat's chunks, then help the other seats.
 
     Starting on the same part each time keeps it in that core's cache.
@@ -134,7 +136,7 @@ def _emit_share(module: Ir, pool_address: int, chunk: Code) -> Code:
     return code.finish()
 
 
-def _emit_worker(module: Ir, pool_address: int, share: Code) -> Code:
+def _emit_worker(module: ir.Module, pool_address: int, share: Code) -> Code:
     """worker(number): join each job; between jobs spin briefly, then sleep on the seat's lock."""
     code = Code(module, "worker", 1)
     pool, (number,) = code.word(pool_address), code.arguments
@@ -188,7 +190,7 @@ def _hire(code: Code, pool: Word, team: Word, worker: Code) -> None:
                 pool.field(_ALIVE).atomic("add", 1)
 
 
-def _emit_retire(module: Ir, pool_address: int) -> None:
+def _emit_retire(module: ir.Module, pool_address: int) -> None:
     """retire(): end the workers, and keep the pool until the caller clears `BUSY`."""
     code = Code(module, "retire", 0)
     pool = code.word(pool_address)
@@ -205,7 +207,7 @@ def _emit_retire(module: Ir, pool_address: int) -> None:
     code.finish()
 
 
-def emit_run(module: Ir, pool_address: int) -> Code:
+def emit_run(module: ir.Module, pool_address: int) -> Code:
     """run(job): with the workers if they are free, and otherwise alone."""
     chunk = _emit_chunk(module)
     share = _emit_share(module, pool_address, chunk)

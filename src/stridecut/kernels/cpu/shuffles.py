@@ -1,21 +1,24 @@
 """Building a vector from scattered source bytes, with wide loads and constant shuffles."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 from llvmlite import ir
 
-from stridecut.kernels.cpu.code import I8, I32, Code, Ir, Word
+from stridecut.kernels.cpu.code import I8, I32, Code, Word
 from stridecut.kernels.cpu.pattern import LANE, LINE
 
 type Source = tuple[Hashable, int] | None
 """A byte, as a base and an offset from it; `None` for a zero."""
 type Window = tuple[Hashable, int, int]
 """A load: base, offset and width."""
+type Addresser = Callable[[Any], Word]
+"""Gives the address of a base, whose form only the caller knows."""
 
 _PICKS = [I32(pick) for pick in range(2 * LINE)]  # shared, since each caches its own text
 
 
-def vector_type(width: int) -> Ir:
+def vector_type(width: int) -> ir.VectorType:
     return ir.VectorType(I8, width)
 
 
@@ -29,21 +32,19 @@ class Gatherer:
     No load reaches outside the first and last byte that the block needs from its base.
     """
 
-    def __init__(
-        self, code: Code, address: Callable[[Ir], Word], needed: Iterable[Source], lane: int
-    ) -> None:
+    def __init__(self, code: Code, address: Addresser, needed: Iterable[Source], lane: int) -> None:
         self.builder, self.address, self.lane = code.builder, address, lane
         self.hulls: dict[Hashable, tuple[int, int]] = {}
         for base, offset in filter(None, needed):
             low, high = self.hulls.get(base, (offset, offset + 1))
             self.hulls[base] = min(low, offset), max(high, offset + 1)
-        self.loaded: dict[Ir, Ir] = {}
+        self.loaded: dict[tuple[Window, Window | int], ir.Value] = {}
 
-    def shuffle(self, left: Ir, right: Ir, picks: Sequence[int]) -> Ir:
+    def shuffle(self, left: ir.Value, right: ir.Value, picks: Sequence[int]) -> ir.Value:
         mask = ir.Constant(ir.VectorType(I32, len(picks)), [_PICKS[pick] for pick in picks])
         return self.builder.shuffle_vector(left, right, mask)
 
-    def _load(self, window: Window, padded: int) -> Ir:
+    def _load(self, window: Window, padded: int) -> ir.Value:
         if (window, padded) not in self.loaded:
             base, offset, width = window
             if padded == width:
@@ -75,7 +76,7 @@ class Gatherer:
             windows += [(base, min(start, high - width), width) for start in starts]
         return windows
 
-    def _joined(self, windows: Sequence[Window]) -> Ir:
+    def _joined(self, windows: Sequence[Window]) -> ir.Value:
         """Return a vector with one window in each lane."""
         if len(windows) == 1:
             return self._load(windows[0], self.lane)
@@ -87,7 +88,7 @@ class Gatherer:
             self.loaded[first, second] = self.shuffle(*halves, range(2 * LANE))
         return self.loaded[first, second]
 
-    def gather(self, sources: Sequence[Source]) -> Ir:
+    def gather(self, sources: Sequence[Source]) -> ir.Value:
         """Return the vector of these bytes: a power of two, and at most two lanes if scattered."""
         width, first, size = len(sources), sources[0], self.lane
         if not any(sources):
@@ -112,7 +113,7 @@ class Gatherer:
             result = self.shuffle(result, self._joined(current), picks)
         return result if width == total else self.shuffle(result, result, range(width))
 
-    def transpose(self, vectors: list[Ir], item: int) -> list[Ir]:
+    def transpose(self, vectors: list[ir.Value], item: int) -> list[ir.Value]:
         """Transpose a square of `item`-byte elements in each lane, by rounds of interleaving."""
         half, total = len(vectors) // 2, vectors[0].type.count
         masks = [

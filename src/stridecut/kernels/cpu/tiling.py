@@ -1,6 +1,8 @@
 """Generated code that cuts a copy into tiles, and a job into chunks: the arithmetic on sizes."""
 
-from stridecut.kernels.cpu.code import Code, Ir, Record, Variable, Word
+from llvmlite import ir
+
+from stridecut.kernels.cpu.code import Code, Record, Variable, Word
 from stridecut.kernels.cpu.nests import level_at, read
 from stridecut.kernels.cpu.options import SHARED_BYTES
 from stridecut.kernels.cpu.pattern import LINE
@@ -34,7 +36,7 @@ def _cut(level: Record, size: Word) -> tuple[Word, Word]:
     return tiles, count - tiles * size
 
 
-def emit_tile(module: Ir) -> Code:
+def emit_tile(module: ir.Module) -> Code:
     """tile(job, task, plan): fill in the rest of a task, and return the bytes that it touches."""
     code = Code(module, "tile", 3)
     job, task, plan = map(Record, code.arguments, (Job, Task, Plan), strict=True)

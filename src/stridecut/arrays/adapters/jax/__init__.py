@@ -35,7 +35,7 @@ class _Form(NamedTuple):
         return [(count - 1) * step + 1 for count, step in zip(self.counts, self.steps, strict=True)]
 
 
-def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+def copy(x: jnp.ndarray, spec: Spec, out: object = None, cast: Cast | None = None) -> Array:
     checks.refuse_out(out, IMMUTABLE)
     eager = _is_eager(x)
     if not eager and sizes.is_symbolic((x.shape, spec)):
@@ -46,16 +46,18 @@ def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> A
     return _take(x, *_place(box, x.shape, eager), terms, _form(box), dtype)
 
 
-def view(x: Array, spec: Spec) -> Array:
+def view(x: jnp.ndarray, spec: Spec) -> Array:
     return copy(x, spec)  # neither array can change, so the result acts as a view would
 
 
-def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
+def copy_many(
+    x: jnp.ndarray, specs: list[Spec], out: Sequence[object] | None = None
+) -> list[jnp.ndarray]:
     checks.refuse_out(out, IMMUTABLE)
     return [copy(x, spec) for spec in specs]
 
 
-def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+def stack(xs: list[jnp.ndarray], specs: list[Spec], out: object, cast: Cast | None) -> Array:
     checks.refuse_out(out, IMMUTABLE)
     placed = [(item, x) for item, x in enumerate(xs) if _is_placed(x)]
     for item, x in placed[1:]:
@@ -65,7 +67,7 @@ def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> 
     return _stack(slices, *read_cast(cast, xs[0], slices[0].shape))
 
 
-def assign(x: Array, spec: Spec, value: Array) -> Array:
+def assign(x: jnp.ndarray, spec: Spec, value: Array) -> jnp.ndarray:
     if _is_placed(x) and _is_placed(value):
         checks.check_same_device("the value", _devices(value), _devices(x))
     with checks.converting_value(x.dtype):
@@ -84,7 +86,7 @@ def assign(x: Array, spec: Spec, value: Array) -> Array:
     return x.at[box.ranges].set(lax.rev(value, box.flipped) if box.flipped else value)
 
 
-def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+def grad(dy: jnp.ndarray, spec: Spec, shape: Iterable[int], out: object = None) -> Array:
     checks.refuse_out(out, IMMUTABLE)
     whole = tuple(shape) if sizes.is_symbolic(shape) else checks.known_shape(shape)
     if sizes.is_symbolic((whole, spec)):
@@ -119,13 +121,13 @@ _compiled = partial(jax.jit, inline=True, keep_unused=True)
 
 @partial(_compiled, static_argnums=(2, 4, 5))
 def _take(
-    x: Array,
-    corner: Array,
+    x: jnp.ndarray,
+    corner: jnp.ndarray | np.ndarray,
     fixed: Sequence[int] | None,
     terms: Terms,
     form: _Form,
     dtype: np.dtype | None,
-) -> Array:
+) -> jnp.ndarray:
     if 0 in form.shape:
         return convert(jnp.zeros_like(x, shape=form.shape), dtype, terms)
     if fixed is None:
@@ -136,8 +138,12 @@ def _take(
 
 @partial(_compiled, static_argnums=(2, 3, 4))
 def _spread(
-    dy: Array, corner: Array, fixed: Sequence[int] | None, form: _Form, shape: tuple[int, ...]
-) -> Array:
+    dy: jnp.ndarray,
+    corner: jnp.ndarray | np.ndarray,
+    fixed: Sequence[int] | None,
+    form: _Form,
+    shape: tuple[int, ...],
+) -> jnp.ndarray:
     zero = jnp.zeros((), dy.dtype)
     if 0 in form.shape:
         return jnp.zeros_like(dy, shape=shape)
@@ -150,11 +156,11 @@ def _spread(
 
 
 @partial(_compiled, static_argnums=1)
-def _stack(slices: list[Array], dtype: np.dtype | None, terms: Terms) -> Array:
+def _stack(slices: list[jnp.ndarray], dtype: np.dtype | None, terms: Terms) -> jnp.ndarray:
     return jnp.stack([convert(each, dtype, terms) for each in slices])
 
 
-def _is_eager(x: Array) -> bool:
+def _is_eager(x: jnp.ndarray) -> bool:
     return not isinstance(x, jax.core.Tracer) and x.sharding.num_devices == 1
 
 
@@ -163,5 +169,5 @@ def _is_placed(value: object) -> bool:
     return not isinstance(value, jax.core.Tracer) and getattr(value, "committed", False)
 
 
-def _devices(x: Array) -> str:
+def _devices(x: jnp.ndarray) -> str:
     return ", ".join(sorted(map(str, x.devices())))

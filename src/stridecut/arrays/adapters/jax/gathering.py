@@ -1,6 +1,5 @@
 """Casts and windows as JAX's own ops. Starts are data, so new ones compile nothing."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,11 +17,13 @@ IMMUTABLE = "JAX arrays are immutable; use the returned array"
 
 
 class Terms(NamedTuple):
-    scale: Array = None
-    shift: Array = None
+    scale: jnp.ndarray | np.ndarray | None = None
+    shift: jnp.ndarray | np.ndarray | None = None
 
 
-def read_cast(cast: Cast | None, x: Array, shape: Sequence[Array]) -> tuple[np.dtype | None, Terms]:
+def read_cast(
+    cast: Cast | None, x: jnp.ndarray, shape: checks.Sizes
+) -> tuple[np.dtype | None, Terms]:
     """Return the result's dtype, if there is a cast, and the terms in the working dtype."""
     if cast is None:
         return None, Terms()
@@ -34,7 +35,7 @@ def read_cast(cast: Cast | None, x: Array, shape: Sequence[Array]) -> tuple[np.d
     batches.check_floating(cast, dtype, jnp.issubdtype(dtype, jnp.floating))
     work = np.dtype(np.float32) if dtype.itemsize == 2 else dtype
 
-    def term(value: Array, role: str) -> Array:
+    def term(value: object, role: str) -> jnp.ndarray | np.ndarray | None:
         if _is_data(value):
             return _as_data(value, role, work, shape)
         return value if value is None else batches.read_term(value, role, work, shape)
@@ -42,7 +43,7 @@ def read_cast(cast: Cast | None, x: Array, shape: Sequence[Array]) -> tuple[np.d
     return dtype, Terms(term(cast.scale, "scale"), term(cast.shift, "shift"))
 
 
-def convert(x: Array, dtype: np.dtype | None, terms: Terms) -> Array:
+def convert(x: jnp.ndarray, dtype: np.dtype | None, terms: Terms) -> jnp.ndarray:
     if terms.scale is not None:
         x = x.astype(terms.scale.dtype) * jnp.expand_dims(
             terms.scale, range(x.ndim - terms.scale.ndim)
@@ -54,7 +55,7 @@ def convert(x: Array, dtype: np.dtype | None, terms: Terms) -> Array:
     return x if dtype is None else x.astype(dtype)
 
 
-def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
+def windows(x: jnp.ndarray, windows: Windows, out: object, cast: Cast | None) -> Array:
     checks.refuse_out(out, IMMUTABLE)
     axes, shape = batches.window_axes(windows, x.shape)
     dtype, terms = read_cast(cast, x, shape)
@@ -80,14 +81,14 @@ def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> Array:
 
 @partial(jax.jit, static_argnums=(4, 5, 6), inline=True)
 def _gather(
-    x: Array,
-    starts: Array,
-    fill: Array,
+    x: jnp.ndarray,
+    starts: jnp.ndarray,
+    fill: jnp.ndarray | None,
     terms: Terms,
     axes: tuple[int, ...],
     shape: tuple[Array, ...],
     dtype: np.dtype | None,
-) -> Array:
+) -> jnp.ndarray:
     count = starts.shape[0]
     if 0 in (count, *x.shape, *shape):
         held = x.dtype if dtype is None else dtype
@@ -134,7 +135,7 @@ def _leaves(value: object) -> list[object]:
     return jax.tree.leaves(value) if isinstance(value, list | tuple) else [value]
 
 
-def _as_data(value: Array, role: str, dtype: np.dtype, shape: Sequence[Array]) -> Array:
+def _as_data(value: object, role: str, dtype: np.dtype, shape: checks.Sizes) -> jnp.ndarray:
     with checks.converting_value(dtype, role):
         held = jnp.asarray(value)
         if held.dtype.kind == "c" and dtype.kind != "c":

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import reduce
 from operator import and_, floordiv, mul, or_
 
+import jax.numpy as jnp
 from jax import core, errors, export, lax
 
 from stridecut.api.reading import open_scope, read, select_known
@@ -51,7 +52,7 @@ def is_symbolic(value: Array) -> bool:
     return export.is_symbolic_dim(value)
 
 
-def take(x: Array, spec: Spec) -> Array:
+def take(x: jnp.ndarray, spec: Spec) -> jnp.ndarray:
     with _Sizes.of(spec) as (sizes, ops):
         for op in ops:
             flipped, index = sizes.forward(op, x.shape)
@@ -59,7 +60,7 @@ def take(x: Array, spec: Spec) -> Array:
         return x
 
 
-def put(x: Array, spec: Spec, value: Array) -> Array:
+def put(x: jnp.ndarray, spec: Spec, value: jnp.ndarray) -> jnp.ndarray:
     """`value` has the slice's shape."""
     with _Sizes.of(spec) as (sizes, ops):
         steps = []
@@ -141,7 +142,7 @@ class _Sizes:
 
         return flipped, tuple([e if e is None else entry(e) for e in expand(index, len(shape))])
 
-    def _is_proved(self, condition: Array) -> bool:
+    def _is_proved(self, condition: object) -> bool:
         try:
             return bool(self._value(condition))
         except errors.InconclusiveDimensionOperation:

@@ -29,7 +29,7 @@ _SMALL_GRADIENT_BYTES = 64 * 1024  # below this, clearing first is quicker than 
 _LAZY_ZERO_BYTES = 32 * 1024 * 1024  # from here up, allocators hand out untouched zero pages
 
 
-def copy(x: ndarray, spec: Spec, out: Array = None, cast: Cast | None = None) -> ndarray:
+def copy(x: ndarray, spec: Spec, out: object = None, cast: Cast | None = None) -> ndarray:
     source = view(x, spec)
     if cast is not None:
         return converted(source, out, cast)

@@ -11,7 +11,7 @@ from stridecut.arrays.checks import overlap
 from stridecut.kernels.cpu.options import TINY_BYTES
 
 
-def assign(x: Array, spec: Spec, value: Array) -> Array:
+def assign(x: Array, spec: Spec, value: object) -> Array:
     target = view(x, spec)
     if type(value) is type(target) is ndarray and write_alike(target, value):
         return x
@@ -37,7 +37,7 @@ def assign(x: Array, spec: Spec, value: Array) -> Array:
     return x
 
 
-def _assign_by_index(x: ndarray, index: tuple[Array, ...], target: ndarray, value: Array) -> None:
+def _assign_by_index(x: ndarray, index: tuple[Array, ...], target: ndarray, value: object) -> None:
     """Objects, masks and units have rules of their own, and a view need not share a mask."""
     if target.ndim == 0:  # the value is the element, even if it is an array
         index = tuple([entry for entry in index if entry is not ...])
@@ -51,7 +51,7 @@ def _assign_by_index(x: ndarray, index: tuple[Array, ...], target: ndarray, valu
     (np.asarray(x) if isinstance(x, np.matrix) else x)[index] = value
 
 
-def _convert(value: Array, target: ndarray) -> ndarray:
+def _convert(value: object, target: ndarray) -> ndarray:
     """Return the value as an array. A cast that could fail part-way is done here, beforehand."""
     if isinstance(value, np.generic):
         converted = np.empty(1, target.dtype)

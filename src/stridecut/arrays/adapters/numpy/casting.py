@@ -56,7 +56,7 @@ def read_cast(cast: Cast | None, source: np.dtype, shape: tuple[int, ...]) -> Co
     )
 
 
-def read_fill(fill: Array, dtype: np.dtype, shape: tuple[int, ...]) -> ndarray:
+def read_fill(fill: object, dtype: np.dtype, shape: tuple[int, ...]) -> ndarray:
     if dtype != BFLOAT16:
         return batches.read_fill(fill, dtype, shape)
     exact = batches.read_fill(fill, _FLOAT32, shape)

@@ -126,7 +126,7 @@ def windows(
     return result if out is None else out
 
 
-def _windows_of_any_dtype(x: ndarray, wanted: Windows, out: Array, cast: Conversion) -> ndarray:
+def _windows_of_any_dtype(x: ndarray, wanted: Windows, out: object, cast: Conversion) -> ndarray:
     """Convert text, dates or objects beforehand, since an element of a window may be refused."""
     padded = wanted._replace(fill=None if wanted.fill is None else False)
     there = windows(np.broadcast_to(True, x.shape), padded, None, None)

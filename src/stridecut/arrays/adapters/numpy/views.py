@@ -7,7 +7,7 @@ from functools import cache
 
 from numpy import asarray, matrix, ndarray
 
-from stridecut.arrays.adapter import Array
+from stridecut.arrays.adapter import Array, Spec
 from stridecut.arrays.adapters.items import each_item
 from stridecut.core.plain_text import plain_view_index
 from stridecut.lazy import load
@@ -58,7 +58,7 @@ def views(x: ndarray, specs: list[Array]) -> list[ndarray]:
     return views_of_each([x] * len(specs), specs)
 
 
-def views_of_each(xs: list[ndarray], specs: list[Array]) -> list[ndarray]:
+def views_of_each(xs: list[ndarray], specs: list[Spec]) -> list[ndarray]:
     return each_item(view, xs, specs)
 
 

@@ -68,7 +68,7 @@ def write_out(out: Array, source: ndarray) -> ndarray:
         if out.base is not None:
             _check_distinct(out)
         if write_alike(out, source):
-            return out  # type: ignore[no-any-return]
+            return out
     check_out(out, source.shape, source.dtype)
     write(out, source)
     return out  # type: ignore[no-any-return]

@@ -17,21 +17,21 @@ from stridecut.arrays.adapters.numpy.casting import Conversion
 from stridecut.arrays.adapters.numpy.writing import check_out, check_outs, write_out
 from stridecut.arrays.adapters.stored.assigning import assign
 from stridecut.arrays.adapters.stored.gathering import windows
-from stridecut.arrays.adapters.stored.kinds import is_crop, shape_of
+from stridecut.arrays.adapters.stored.kinds import Dataset, is_crop, shape_of
 from stridecut.arrays.adapters.stored.reading import Wanted, read_all
 from stridecut.errors import NotExpressibleError
 
 __all__ = ["assign", "copy", "copy_many", "grad", "stack", "view", "windows"]
 
 
-def view(x: Array, spec: Spec) -> Array:
+def view(x: Dataset, spec: Spec) -> object:
     raise NotExpressibleError(
         f"a {checks.kind_of(x)} is in storage, so it has no memory to share; "
         "copy reads only the slice, and assign writes it"
     )
 
 
-def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> ndarray:
+def copy(x: Dataset, spec: Spec, out: object = None, cast: Cast | None = None) -> ndarray:
     if out is None and cast is None and is_crop(spec):
         with suppress(IndexError, ValueError, TypeError, OverflowError, RuntimeError):
             taken = x[spec]  # if that fails, the way below words the error
@@ -47,7 +47,7 @@ def copy(x: Array, spec: Spec, out: Array = None, cast: Cast | None = None) -> n
     return _finish(out, result)
 
 
-def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -> list[ndarray]:
+def copy_many(x: Dataset, specs: list[Spec], out: Sequence[Array] | None = None) -> list[ndarray]:
     shape = shape_of(x)
     boxes, outs = [box_for(spec, shape) for spec in specs], out or [None] * len(specs)
     if out is not None:
@@ -57,7 +57,7 @@ def copy_many(x: Array, specs: list[Spec], out: Sequence[Array] | None = None) -
     return list(map(_finish, outs, results, strict=True))
 
 
-def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> ndarray:
+def stack(xs: list[Dataset], specs: list[Spec], out: object, cast: Cast | None) -> ndarray:
     boxes = each_item(lambda x, spec: box_for(spec, shape_of(x)), xs, specs)
     batches.check_alike([box.shape for box in boxes], [x.dtype for x in xs])
     shape, dtype = boxes[0].shape, xs[0].dtype
@@ -70,11 +70,11 @@ def stack(xs: list[Array], specs: list[Spec], out: Array, cast: Cast | None) -> 
     return _finish(out, result)
 
 
-def grad(dy: Array, spec: Spec, shape: Iterable[int], out: Array = None) -> ndarray:
+def grad(dy: Dataset, spec: Spec, shape: Iterable[int], out: object = None) -> ndarray:
     return numpy_adapter.grad(copy(dy, ...), spec, shape, out)
 
 
-def _target(out: Array, shape: tuple[int, ...], dtype: np.dtype) -> ndarray:
+def _target(out: object, shape: tuple[int, ...], dtype: np.dtype) -> ndarray:
     """Return the array to read into: `out`, unless it has rules of its own, such as a mask."""
     if out is not None:
         check_out(out, shape, dtype)

@@ -12,6 +12,7 @@ from stridecut.arrays.adapters.box import box_for
 from stridecut.arrays.adapters.chunks import as_index, blocks, within
 from stridecut.arrays.adapters.numpy.writing import duplicate
 from stridecut.arrays.adapters.stored.kinds import (
+    Dataset,
     block_limit,
     chunk_shape,
     is_crop,
@@ -21,7 +22,7 @@ from stridecut.arrays.adapters.stored.kinds import (
 from stridecut.errors import SliceError
 
 
-def assign(x: Array, spec: Spec, value: Array) -> Array:
+def assign(x: Dataset, spec: Spec, value: object) -> Dataset:
     if (hdf5 := is_hdf5(x)) and type(value) is ndarray and is_crop(spec):
         with suppress(IndexError, ValueError, TypeError, OverflowError, OSError):
             picks = (
@@ -61,12 +62,12 @@ def assign(x: Array, spec: Spec, value: Array) -> Array:
     return x
 
 
-def _check_writable(x: Array) -> None:
+def _check_writable(x: Dataset) -> None:
     if x.file.mode == "r" if is_hdf5(x) else x.read_only:
         raise SliceError(f"the {checks.kind_of(x)} is read-only; open it with mode 'r+'")
 
 
-def _write(x: Array, index: tuple[slice, ...], value: ndarray) -> None:
+def _write(x: Dataset, index: tuple[slice, ...], value: ndarray) -> None:
     value = value if value.flags.c_contiguous else duplicate(value)
     if value.dtype.kind == "O":  # indexing would read the rows of a ragged dataset a second time
         x.write_direct(value, None, index or None)
@@ -74,14 +75,14 @@ def _write(x: Array, index: tuple[slice, ...], value: ndarray) -> None:
         x[(*index, ...)] = value
 
 
-def _for_zarr(x: Array, value: Array) -> ndarray:
+def _for_zarr(x: Dataset, value: object) -> ndarray:
     converted = np.asarray(value, x.dtype)
     if x.dtype.kind == "O" and not all(isinstance(item, bytes) for item in converted.flat):
         raise TypeError("the array holds bytes")  # its codec would notice only in a later chunk
     return converted
 
 
-def _for_hdf5(x: Array, value: Array) -> ndarray:
+def _for_hdf5(x: Dataset, value: Array) -> ndarray:
     """An array keeps its dtype, since HDF5 clamps numbers and matches fields by name."""
     import h5py
 
@@ -107,7 +108,7 @@ def _for_hdf5(x: Array, value: Array) -> ndarray:
     return converted
 
 
-def _rows(value: Array, dtype: np.dtype, element: np.dtype) -> ndarray:
+def _rows(value: object, dtype: np.dtype, element: np.dtype) -> ndarray:
     """Read a value for a ragged dataset, whose elements are the value's last axis."""
     with suppress(TypeError, ValueError):
         even = np.atleast_1d(np.asarray(value, element))

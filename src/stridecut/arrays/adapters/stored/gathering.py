@@ -7,13 +7,13 @@ import numpy as np
 from numpy import ndarray
 
 from stridecut.arrays import batches
-from stridecut.arrays.adapter import Array, Cast, Windows
+from stridecut.arrays.adapter import Cast, Windows
 from stridecut.arrays.adapters import numpy as numpy_adapter
 from stridecut.arrays.adapters.chunks import Pieces, inside, part_of
 from stridecut.arrays.adapters.numpy import casting
 from stridecut.arrays.adapters.numpy.stacking import write_all
 from stridecut.arrays.adapters.numpy.writing import allocate, check_out, write_out
-from stridecut.arrays.adapters.stored.kinds import block_limit, chunk_shape, shape_of
+from stridecut.arrays.adapters.stored.kinds import Dataset, block_limit, chunk_shape, shape_of
 from stridecut.arrays.adapters.stored.reading import fetch
 from stridecut.errors import NotExpressibleError
 
@@ -24,7 +24,7 @@ type _Group = tuple[Pieces, ndarray, ndarray]
 """Pieces of windows, and the first and the stop of the block that holds them."""
 
 
-def windows(x: Array, windows: Windows, out: Array, cast: Cast | None) -> ndarray:
+def windows(x: Dataset, windows: Windows, out: object, cast: Cast | None) -> ndarray:
     sizes = shape_of(x)
     axes, shape = batches.window_axes(windows, sizes)
     starts, outside = batches.read_starts(windows, sizes)
@@ -63,7 +63,7 @@ def _take_whole(
         result[whole.items[at : at + at_once]] = numpy_adapter.windows(block, some, None, cast)
 
 
-def _cast_afterwards(x: Array, wanted: Windows, out: Array, cast: Cast | None) -> ndarray:
+def _cast_afterwards(x: Dataset, wanted: Windows, out: object, cast: Cast | None) -> ndarray:
     """Convert text, dates or objects once they are read, since an element may be refused."""
     if batches.read_starts(wanted, x.shape)[1] is not None:
         raise NotExpressibleError(f"windows of stored {x.dtype} cannot be both padded and cast")

@@ -1,12 +1,31 @@
 """What differs between an h5py dataset and a Zarr array, before anything is read."""
 
-from stridecut.arrays.adapter import Array
+from typing import Any, Protocol
+
+import numpy as np
+
 from stridecut.errors import SliceError
 
 _BOUNDS = (int, type(None))
 
 
-def is_hdf5(x: Array) -> bool:
+class Dataset(Protocol):
+    """An h5py dataset or a Zarr array."""
+
+    shape: tuple[int, ...]
+    ndim: int
+    dtype: np.dtype
+    chunks: tuple[int, ...] | None
+
+    def __getitem__(self, index: object, /) -> np.ndarray: ...
+
+    def __setitem__(self, index: object, value: object, /) -> None: ...
+
+    def __getattr__(self, name: str, /) -> Any:
+        """What only one of the two libraries has."""
+
+
+def is_hdf5(x: Dataset) -> bool:
     return hasattr(type(x), "read_direct")
 
 
@@ -23,7 +42,7 @@ def is_crop(spec: object) -> bool:
     return True
 
 
-def shape_of(x: Array) -> tuple[int, ...]:
+def shape_of(x: Dataset) -> tuple[int, ...]:
     if not is_hdf5(x):
         return tuple(x.shape)
     if not x:
@@ -35,7 +54,7 @@ def shape_of(x: Array) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def chunk_shape(x: Array) -> tuple[int, ...] | None:
+def chunk_shape(x: Dataset) -> tuple[int, ...] | None:
     """Return `None` for a contiguous dataset, and the largest chunk where they differ."""
     try:
         chunks: tuple[int, ...] | None = x.chunks
@@ -44,6 +63,6 @@ def chunk_shape(x: Array) -> tuple[int, ...] | None:
     return chunks or None
 
 
-def block_limit(x: Array) -> int:
+def block_limit(x: Dataset) -> int:
     """Return how many elements to move at once. Zarr works on the chunks of a call in parallel."""
     return int((4 << 20 if is_hdf5(x) else 32 << 20) // max(x.dtype.itemsize, 1))

@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from stridecut.arrays.adapter import Array
 from stridecut.arrays.adapters.chunks import as_index, blocks, part_of, within
 from stridecut.arrays.adapters.numpy import casting
 from stridecut.arrays.adapters.numpy.casting import Conversion
 from stridecut.arrays.adapters.numpy.stacking import write_all
-from stridecut.arrays.adapters.stored.kinds import block_limit, chunk_shape, is_hdf5
+from stridecut.arrays.adapters.stored.kinds import Dataset, block_limit, chunk_shape, is_hdf5
 
 _DIRECT_BYTES = 256 << 10  # below this, copying once more is quicker than setting up a direct read
 # HDF5 takes a stepped selection element by element: in chunks, each costs as much as reading 512
@@ -31,11 +30,11 @@ class Wanted(NamedTuple):
     conversion: Conversion | None = None
 
 
-def fetch(x: Array, axes: Sequence[range]) -> ndarray:
+def fetch(x: Dataset, axes: Sequence[range]) -> ndarray:
     return np.asarray(x[(*as_index(axes), ...)], x.dtype)
 
 
-def read_all(x: Array, slices: Sequence[Wanted]) -> None:
+def read_all(x: Dataset, slices: Sequence[Wanted]) -> None:
     """Read interleaved slices in one pass, so that each chunk is fetched and decoded once."""
     if len(slices) > 1:
         hull = [_hull(ranges) for ranges in zip(*[each.axes for each in slices], strict=True)]
@@ -54,7 +53,7 @@ def _hull(ranges: Sequence[range]) -> range:
     return range(low, max(ends) + 1, step or 1)
 
 
-def _read(x: Array, hull: list[range], slices: Sequence[Wanted]) -> None:
+def _read(x: Dataset, hull: list[range], slices: Sequence[Wanted]) -> None:
     chunk = chunk_shape(x)
     cover, singly = _cover(hull, chunk, x.dtype.itemsize) if is_hdf5(x) else (hull, [])
     if len(slices) == 1 and not singly and _read_direct(x, cover, slices[0]):
@@ -103,7 +102,7 @@ def _cover(
     return [range(r[0], r[-1] + 1) if at in dense else r for at, r in enumerate(hull)], singly
 
 
-def _read_direct(x: Array, cover: list[range], wanted: Wanted) -> bool:
+def _read_direct(x: Dataset, cover: list[range], wanted: Wanted) -> bool:
     """Have the library write to the target itself, if it can. Tell whether it did."""
     axes, target, conversion = wanted
     if conversion or cover != axes or target.nbytes < _DIRECT_BYTES or x.dtype.kind not in "biufc":

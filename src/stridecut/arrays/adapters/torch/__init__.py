@@ -42,7 +42,7 @@ def view(x: Tensor, spec: Spec) -> Tensor:
     return lowered.unflipped(x, box).view(box.shape)
 
 
-def copy(x: Tensor, spec: Spec, out: Array = None, cast: Cast | None = None) -> Tensor:
+def copy(x: Tensor, spec: Spec, out: object = None, cast: Cast | None = None) -> Tensor:
     if cast is not None:
         return converted(x, spec, out, cast)
     if (result := native.copy(x, spec, out)) is not None:
@@ -69,7 +69,7 @@ def copy_many(x: Tensor, specs: list[Spec], out: Sequence[Array] | None = None) 
     return list(out)
 
 
-def assign(x: Tensor, spec: Spec, value: Array) -> Tensor:
+def assign(x: Tensor, spec: Spec, value: object) -> Tensor:
     for write in steps.known:
         if write(x, spec, value):
             return x
@@ -109,7 +109,7 @@ def grad(dy: Tensor, spec: Spec, shape: Iterable[int], out: Array = None) -> Ten
     return result
 
 
-def _as_tensor(value: Array, like: Tensor) -> Tensor:
+def _as_tensor(value: object, like: Tensor) -> Tensor:
     if isinstance(value, Tensor):
         check_readable(value, "the value")
         if like.is_cpu or value.ndim or not value.is_cpu or is_recording(value) or is_traced():

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.compiler import disable
 
-from stridecut.arrays.adapter import Array, Spec
+from stridecut.arrays.adapter import Spec
 from stridecut.arrays.adapters.box import Box
 from stridecut.arrays.adapters.items import each_item
 from stridecut.arrays.adapters.torch import lowered, memory
@@ -70,7 +70,7 @@ class _Take(torch.autograd.Function):
 
     @staticmethod
     @untraced
-    def backward(ctx: Any, *gradients: Array) -> tuple[Tensor | None, None]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, None]:
         used = [(dy, box) for dy, box in zip(gradients, ctx.boxes, strict=True) if dy is not None]
         if not used:
             return None, None
@@ -87,7 +87,7 @@ class _Spread(torch.autograd.Function):
 
     @staticmethod
     @untraced
-    def backward(ctx: Any, *gradients: Array) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, *take(gradients[0].to_dense(), [box.spec for box in ctx.boxes])
 
 
@@ -99,5 +99,5 @@ class _Recorded(torch.autograd.Function):
 
     @staticmethod
     @untraced
-    def backward(ctx: Any, *gradients: Array) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, *ctx.pull_back(gradients[0].to_dense())

@@ -45,32 +45,32 @@ def view(x: Tensor, spec: Spec) -> Array:
     return _call("view", x, recipe_of(spec))
 
 
-def copy(x: Tensor, spec: Spec, out: Array = None, cast: Cast | None = None) -> Array:
+def copy(x: Tensor, spec: Spec, out: object = None, cast: Cast | None = None) -> Array:
     result = _call("copy", x, recipe_of(spec), out, _plain(cast))
     return result if out is None else out
 
 
-def copy_many(x: Tensor, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Array]:
+def copy_many(x: Tensor, specs: list[Spec], out: Sequence[Array] | None = None) -> list[Tensor]:
     results = _call("copy_many", x, [recipe_of(spec) for spec in specs], out)
     return list(results if out is None else out)
 
 
-def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) -> Array:
+def stack(xs: list[Tensor], specs: list[Spec], out: object, cast: Cast | None) -> Array:
     result = _call("stack", xs, [recipe_of(spec) for spec in specs], out, _plain(cast))
     return result if out is None else out
 
 
-def windows(x: Tensor, windows: Windows, out: Array, cast: Cast | None) -> Array:
+def windows(x: Tensor, windows: Windows, out: object, cast: Cast | None) -> Array:
     result = _call("windows", x, _plain(windows), out, _plain(cast))
     return result if out is None else out
 
 
-def assign(x: Tensor, spec: Spec, value: Array) -> Tensor:
+def assign(x: Tensor, spec: Spec, value: object) -> Tensor:
     _call("assign", x, recipe_of(spec), value)
     return x
 
 
-def grad(dy: Tensor, spec: Spec, shape: Iterable[int], out: Array = None) -> Array:
+def grad(dy: Tensor, spec: Spec, shape: Iterable[int], out: object = None) -> Array:
     result = _call("grad", dy, recipe_of(spec), tuple(shape), out)
     return result if out is None else out
 
@@ -83,12 +83,12 @@ def _plain(arguments: Cast | Windows | None) -> tuple[object, ...] | None:
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _call(function: str, x: Array, what: Any, *rest: Array) -> Array:
+def _call(function: str, x: object, what: Any, *rest: object) -> Array:
     return _run(function, x, what, *rest)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _run(function: str, x: Array, what: Any, *rest: Array) -> Array:
+def _run(function: str, x: object, what: Any, *rest: Array) -> Array:
     """After a graph break, the tracer would follow the call into the kernels."""
     if function == "windows":
         starts, size, axes, fill = what  # an axis decides which ops are used, so it stays fixed

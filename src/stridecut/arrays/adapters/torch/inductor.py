@@ -8,10 +8,9 @@ while the graph has no writes in it, so the slice holds the same values as its c
 
 import torch
 from torch._inductor.fx_passes.post_grad import pass_patterns
-from torch._inductor.pattern_matcher import CallFunctionVarArgs, register_graph_pattern
+from torch._inductor.pattern_matcher import CallFunctionVarArgs, Match, register_graph_pattern
 from torch.fx import Node
 
-from stridecut.arrays.adapter import Array
 from stridecut.arrays.adapters.torch.lowered import MARK
 
 aten = torch.ops.aten
@@ -19,7 +18,7 @@ _VIEWS = (aten.permute, aten.expand, aten.reshape, aten.unsqueeze, aten.slice, a
 _READERS = (aten.mm, aten.bmm, aten.addmm, aten.baddbmm, aten.sym_size)
 
 
-def _is_needless(match: Array) -> bool:
+def _is_needless(match: Match) -> bool:
     copy = match.output_node()
     return MARK in copy.meta.get("custom", ()) and _takes_any_strides(copy)
 
@@ -36,7 +35,7 @@ def _takes_any_strides(node: Node) -> bool:
     return True
 
 
-def _drop(match: Array, source: Node, **_: object) -> None:
+def _drop(match: Match, source: Node, **_: object) -> None:
     match.output_node().replace_all_uses_with(source)
     match.erase_nodes()
 

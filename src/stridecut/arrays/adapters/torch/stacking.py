@@ -25,7 +25,7 @@ from stridecut.errors import SliceError
 from stridecut.kernels.gpu.region import Region
 
 
-def converted(x: Tensor, spec: Spec, out: Array, cast: Cast) -> Tensor:
+def converted(x: Tensor, spec: Spec, out: object, cast: Cast) -> Tensor:
     """`copy`, with a cast."""
     plain, terms = check_readable(x, "the input"), Terms.read(cast, x)
     if not (plain and _have_kernels(x, terms)):
@@ -44,7 +44,7 @@ def converted(x: Tensor, spec: Spec, out: Array, cast: Cast) -> Tensor:
     return _run(write, [x], shape, shape, terms, out, lambda: _spreader([x], [spec], False))
 
 
-def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) -> Tensor:
+def stack(xs: list[Tensor], specs: list[Spec], out: object, cast: Cast | None) -> Tensor:
     first, plain = xs[0], True
     for item, x in enumerate(xs):
         plain &= check_readable(x, f"item {item}")
@@ -74,7 +74,7 @@ def stack(xs: list[Tensor], specs: list[Spec], out: Array, cast: Cast | None) ->
     return _run(write, xs, (len(xs), *shape), shape, terms, out, lambda: _spreader(xs, specs, True))
 
 
-def windows(x: Tensor, windows: Windows, out: Array, cast: Cast | None) -> Tensor:
+def windows(x: Tensor, windows: Windows, out: object, cast: Cast | None) -> Tensor:
     plain, terms = check_readable(x, "the input"), Terms.read(cast, x, windows.fill)
     axes, shape = batches.window_axes(windows, x.shape)
     starts = _read_starts(windows, x)

@@ -17,14 +17,14 @@ from stridecut.raw_memory import array_at
 MOST_BYTES, ROW_BYTES = 64 * 1024, 64
 _WRITES_PER_LESSON = 15  # so that kinds which never recur pay little; odd, as writes come in pairs
 
-type Write = Callable[[Tensor, Spec, Array], bool]
+type Write = Callable[[Tensor, Spec, object], bool]
 
 known: list[Write] = []
 """For the latest kinds, a function that makes a write of that kind, and tells if it did."""
 _writes = count(1)
 
 
-def learn(x: Tensor, value: Array) -> None:
+def learn(x: Tensor, value: object) -> None:
     """Take note of a write that `native.assign` has checked and made."""
     if next(_writes) % _WRITES_PER_LESSON or type(value) is not Tensor:
         return
@@ -39,7 +39,7 @@ def learn(x: Tensor, value: Array) -> None:
         known[:] = [_writer(x, value, is_alike), *known[:1]]
 
 
-def _writer(like: Tensor, like_value: Tensor, is_alike: Callable[[Tensor, Array], bool]) -> Write:
+def _writer(like: Tensor, like_value: Tensor, is_alike: Callable[[Tensor, object], bool]) -> Write:
     _, shape, strides, itemsize = memory.region_of(like)
     _, value_shape, value_strides, _ = memory.region_of(like_value)
     reach, size = native.span(like), native.span(like_value)

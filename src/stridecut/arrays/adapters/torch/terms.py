@@ -31,7 +31,7 @@ class Terms(NamedTuple):
     fill: Array
 
     @classmethod
-    def read(cls, cast: Cast | None, x: Tensor, fill: Array = None) -> Terms:
+    def read(cls, cast: Cast | None, x: Tensor, fill: object = None) -> Terms:
         if cast is None:
             return cls(x.dtype, None, None, on_host(fill, "fill"))
         dtype = x.dtype if cast.dtype is None else _read_dtype(cast.dtype)
@@ -78,7 +78,7 @@ class Terms(NamedTuple):
         return Terms(self.dtype, *terms)
 
 
-def on_host(value: Array, role: str) -> Array:
+def on_host(value: object, role: str) -> Array:
     """Return a value for NumPy to read, unless it is a tensor that PyTorch has to see."""
     if isinstance(value, Tensor):
         check_readable(value, role)
@@ -124,7 +124,7 @@ def _read_dtype(given: object) -> torch.dtype:
         ) from None
 
 
-def _read_fill(fill: Array, dtype: torch.dtype, shape: checks.Sizes) -> np.ndarray:
+def _read_fill(fill: object, dtype: torch.dtype, shape: checks.Sizes) -> np.ndarray:
     if dtype in NUMPY_DTYPES:
         return casting.read_fill(fill, NUMPY_DTYPES[dtype], tuple(shape))
     held = batches.read_fill(fill, np.dtype(np.complex64) if dtype.is_complex else _FLOAT32, shape)
