@@ -126,6 +126,7 @@ def copy(dst: ndarray, src: ndarray, size: int, options: int) -> bool | None:
 
 
 def _copy_when_earned(dst: ndarray, src: ndarray, size: int, options: int) -> bool | None:
+    """Apart from `copy`, since a closure there would slow every call."""
     return _attempt(lambda: pool.pairs(options, None, src, dst), size, dst, src)
 
 

@@ -26,8 +26,7 @@ def duplicate(source: ndarray) -> ndarray:
     if size < TINY_BYTES or not (fresh or transfers.is_due(size)):
         return source.copy()
     result = empty(source.shape, source.dtype)
-    if not transfers.copy(result, source, size, FRESH):
-        result[...] = source
+    write_fresh(result, source)
     return result
 
 
